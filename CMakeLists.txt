@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.25)
+project(gpucheck VERSION 0.1.0 LANGUAGES C CXX)
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(Settings)
+include(Cuda)
+
+add_subdirectory(sanitizer)
+add_subdirectory(runtime)
+add_subdirectory(tools)
+if(GPUCHECK_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(GPUCHECK_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,81 @@
+// The numbers that a process shares with the command through a mapped file, where they outlive a crash or a kill.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace gpucheck {
+
+enum class Counter {
+  gpu_calls,
+  allocations,
+  allocations_poisoned,
+  allocations_left_alone,
+  pool_blocks,
+  frees,
+  uploads,
+  downloads,
+  device_copies,
+  copies_unscanned,
+  memsets,
+  syncs,
+  launches,
+  launches_traced,
+  launches_scanned,
+  launches_skipped,
+  errors,
+  warnings,
+  findings_dropped,
+};
+
+struct CounterInfo {
+  Counter counter;
+  std::string_view key;  // under "coverage" in the JSON report
+  std::string_view meaning;
+};
+
+inline constexpr auto kCounters = std::to_array<CounterInfo>({
+    {Counter::gpu_calls, "gpu_calls", "Calls seen, to CUDA or to the CPU device."},
+    {Counter::allocations, "allocations", "Allocations, pool blocks included."},
+    {Counter::allocations_poisoned, "allocations_poisoned", "Allocations that were filled with poison."},
+    {Counter::allocations_left_alone, "allocations_left_alone",
+     "Allocations that cannot be judged: imports, arrays, interop, and those of graphs and of NVIDIA's libraries."},
+    {Counter::pool_blocks, "pool_blocks", "Blocks seen inside memory pools."},
+    {Counter::frees, "frees", "Frees."},
+    {Counter::uploads, "uploads", "Copies from the host to a device."},
+    {Counter::downloads, "downloads", "Copies from a device to the host."},
+    {Counter::device_copies, "device_copies", "Copies within or between devices."},
+    {Counter::copies_unscanned, "copies_unscanned", "Copies whose bounds were checked, but not their contents."},
+    {Counter::memsets, "memsets", "Memsets."},
+    {Counter::syncs, "syncs", "Explicit waits for a stream, an event or a device."},
+    {Counter::launches, "launches", "Launches of a kernel or a graph."},
+    {Counter::launches_traced, "launches_traced", "Launches in which every global memory access was checked."},
+    {Counter::launches_scanned, "launches_scanned",
+     "Launches whose inputs were scanned for poison, or were already known to hold none."},
+    {Counter::launches_skipped, "launches_skipped", "Launches that were neither traced nor scanned."},
+    {Counter::errors, "errors", "Distinct findings of severity error."},
+    {Counter::warnings, "warnings", "Distinct findings of severity warning."},
+    {Counter::findings_dropped, "findings_dropped", "Findings past the limit on distinct findings in a process."},
+});
+
+inline constexpr size_t kMaxFindings = 4096;
+
+struct Tally {
+  using Cell = std::atomic<uint64_t>;
+
+  // Written by the engine.
+  std::array<Cell, 64> counters;
+  std::array<Cell, kMaxFindings> finding_counts;  // by the finding's id
+
+  // Written by the command.
+  Cell journal_bytes_reported;  // the journal up to here is printed and saved
+  Cell verdict;                 // for a linked program: 1 + the exit status that its findings call for
+
+  Cell& operator[](Counter counter) { return counters[static_cast<size_t>(counter)]; }
+  const Cell& operator[](Counter counter) const { return counters[static_cast<size_t>(counter)]; }
+};
+
+}  // namespace gpucheck

@@ -1,0 +1,16 @@
+find_package(Catch2 REQUIRED)
+
+add_library(gpucheck_test_main STATIC catch_main.cpp)
+target_include_directories(gpucheck_test_main PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
+  target_link_libraries(gpucheck_test_main PUBLIC Catch2::Catch2WithMain)
+else()
+  target_link_libraries(gpucheck_test_main PUBLIC Catch2::Catch2)
+endif()
+
+# Tests spend their time compiling, not running.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O0;-g1>")
+
+add_subdirectory(engine)
+add_subdirectory(command)
+add_subdirectory(runtime)
