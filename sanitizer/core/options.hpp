@@ -42,6 +42,9 @@ struct OptionInfo {
 
 std::span<const OptionInfo> option_table();
 
+// The row for a flag such as `--trace`. Throws OptionError.
+const OptionInfo& option_named(std::string_view flag);
+
 // Applies text such as `--trace=all --json "my report.json"` on top of `options`. Throws OptionError.
 Options parse_options(std::string_view text, Options options = {});
 
