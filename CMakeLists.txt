@@ -4,6 +4,9 @@ project(gpucheck VERSION 0.1.0 LANGUAGES C CXX)
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(Settings)
 include(Cuda)
+# CMake before 3.25.2 does not know that nvcc speaks C++20.
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
 add_subdirectory(sanitizer)
 add_subdirectory(runtime)

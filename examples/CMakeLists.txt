@@ -1,0 +1,11 @@
+add_executable(running_sum)
+gpucheck_kernel_sources(running_sum running_sum.cu)
+target_link_libraries(running_sum PRIVATE gpucheck::runtime)
+
+add_custom_target(demo_programs)
+add_dependencies(demo_programs running_sum)
+foreach(tool gpucheck_command gpucheck::sanitizer)
+  if(TARGET ${tool})
+    add_dependencies(demo_programs ${tool})
+  endif()
+endforeach()
