@@ -20,3 +20,9 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wno-missing-fiel
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
+
+# For code that never runs inside a checked program. Most of its build time goes to the same few headers.
+function(gpucheck_favor_build_time target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_compile_options(${target} PRIVATE "$<$<CONFIG:RelWithDebInfo>:-Og;-g1>")
+endfunction()

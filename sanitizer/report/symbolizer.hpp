@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "report/host_symbols.hpp"
+#include "report/journal_record.hpp"
+#include "report/report.hpp"
+
+namespace gpucheck::report {
+
+// Turns the addresses in a journal's finding into functions and lines. Each file is read once, when first needed.
+class Symbolizer {
+ public:
+  explicit Symbolizer(std::filesystem::path cubin_folder) : cubin_folder_(std::move(cubin_folder)) {}
+
+  Finding resolve(Finding finding, const std::optional<DeviceLocation>& location);
+
+ private:
+  Stack host_frames(const Stack& addresses);
+  Stack device_frames(const DeviceLocation& location);
+
+  std::filesystem::path cubin_folder_;
+  std::map<std::string, HostSymbols> modules_;
+};
+
+}  // namespace gpucheck::report

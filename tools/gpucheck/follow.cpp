@@ -1,0 +1,91 @@
+#include "follow.hpp"
+
+#include <fmt/format.h>
+#include <sys/syscall.h>
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+
+#include "child.hpp"
+#include "failure.hpp"
+#include "monitor.hpp"
+
+namespace gpucheck::command {
+namespace {
+
+std::vector<std::string> command_of(int pid) {
+  std::ifstream file(fmt::format("/proc/{}/cmdline", pid));
+  std::vector<std::string> command;
+  for (std::string word; std::getline(file, word, '\0');) command.push_back(word);
+  return command;
+}
+
+// A zombie counts as ended: its parent may be reading our standard error to the end before it waits. A main thread
+// that has left before the others looks like one too, but for the number of threads.
+bool has_ended(int pid) {
+  std::ifstream file(fmt::format("/proc/{}/status", pid));
+  bool is_zombie = false;
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with("State:")) is_zombie = line.starts_with("State:\tZ") || line.starts_with("State:\tX");
+    if (line.starts_with("Threads:")) return is_zombie && (line == "Threads:\t1" || line == "Threads:\t0");
+  }
+  return true;
+}
+
+// The program's pipes and sockets must close when it closes them.
+void close_inherited_files() {
+  std::vector<int> inherited;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    inherited.push_back(std::stoi(entry.path().filename()));
+  }
+  for (const int fd : inherited) {
+    if (fd > STDERR_FILENO) close(fd);
+  }
+}
+
+// The folder's name came from the command line, so nothing but a run's own files is touched.
+void remove_journal_folder(const std::filesystem::path& folder) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    const std::filesystem::path& path = entry->path();
+    const std::string extension = path.extension();
+    if (path.filename() == "loaded" || extension == ".journal" || extension == ".tally" || extension == ".cubin") {
+      unlink(path.c_str());
+    }
+  }
+  rmdir(folder.c_str());
+}
+
+}  // namespace
+
+int follow(const FollowRequest& request) {
+  if (std::error_code ignored; !std::filesystem::is_directory(request.folder, ignored)) {
+    throw Failure(fmt::format("cannot follow '{}': it is not a folder", request.folder));
+  }
+  close_inherited_files();
+  block_signals();  // A signal that ends the program must leave time for its summary.
+  const Console console(request.options.color);
+  Monitor monitor(request.folder, command_of(request.pid), request.options, console);
+  const report::Descriptor program_end(static_cast<int>(syscall(SYS_pidfd_open, request.pid, 0)));
+
+  const pid_t detached = fork();
+  if (detached < 0) throw Failure(fmt::format("cannot start the reporter: {}", std::strerror(errno)));
+  if (detached > 0) return 0;
+  setsid();
+  release_standard_input_and_output();
+
+  report::Collector& collector = monitor.collector();
+  const int status = monitor.watch(program_end.get(), [&]() -> std::optional<report::Outcome> {
+    const bool ended = has_ended(request.pid);
+    if (ended) collector.update();  // It may have written `exit` since the last look.
+    if (const auto code = collector.exit_status_of(request.pid)) return {{report::RunState::exited, *code}};
+    if (ended) return {{report::RunState::vanished}};
+    return std::nullopt;
+  });
+  remove_journal_folder(request.folder);  // before the verdict lets the program end
+  collector.deliver_verdict(request.pid, status);
+  return 0;
+}
+
+}  // namespace gpucheck::command

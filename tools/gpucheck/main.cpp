@@ -1,0 +1,43 @@
+#include <cstdio>
+#include <cstdlib>
+
+#include "command_line.hpp"
+#include "console.hpp"
+#include "failure.hpp"
+#include "follow.hpp"
+#include "run.hpp"
+#include "signal_witness.hpp"
+
+namespace gpucheck::command {
+namespace {
+
+int dispatch(std::vector<std::string> arguments) {
+  const char* environment_options = std::getenv("GPUCHECK_OPTIONS");
+  const Request request = parse_command_line(std::move(arguments), environment_options ? environment_options : "");
+  if (const auto* run_request = std::get_if<RunRequest>(&request)) return run(*run_request);
+  if (const auto* follow_request = std::get_if<FollowRequest>(&request)) return follow(*follow_request);
+  std::fputs(std::get<PrintRequest>(request).text.c_str(), stdout);
+  return 0;
+}
+
+int complain(const std::exception& error, int status) {
+  std::fprintf(stderr, "gpucheck: %s\n", report::printable(error.what()).c_str());
+  return status;
+}
+
+}  // namespace
+}  // namespace gpucheck::command
+
+int main(int argc, char** argv) {
+  using namespace gpucheck::command;
+  if (argc == 0) return kOwnFailure;
+  if (std::string_view(argv[0]) == kWitnessName) return serve_as_witness();
+  reserve_standard_streams();
+  try {
+    return dispatch({argv + 1, argv + argc});
+  } catch (const Failure& failure) {
+    return complain(failure, failure.status);
+  } catch (const std::exception& error) {
+    return complain(error, kOwnFailure);
+  }
+}

@@ -1,0 +1,30 @@
+#include "run.hpp"
+
+#include "child.hpp"
+#include "monitor.hpp"
+#include "preload.hpp"
+#include "private_folder.hpp"
+#include "program.hpp"
+
+namespace gpucheck::command {
+
+int run(const RunRequest& request) {
+  // First, or `gpucheck --json ./train data` would overwrite the program before finding that `data` is none.
+  const std::string path = find_checkable_program(request.command.front());
+
+  const InheritedSignals signals = block_signals();
+  const PrivateFolder folder;
+  export_engine_environment(folder.path(), request.options);
+  Console console(request.options.color);
+  Monitor monitor(folder.path(), request.command, request.options, console);
+
+  const Child child(path, request.command, signals, console);
+  release_standard_input_and_output();
+  const int findings_status = monitor.watch(child.wake_fd(), [&] { return child.outcome(); });
+
+  const auto [state, code] = monitor.collector().report().run.outcome;
+  if (state == report::RunState::killed) return 128 + code;
+  return code != 0 ? code : findings_status;
+}
+
+}  // namespace gpucheck::command
