@@ -7,6 +7,8 @@ find_file(GPUCHECK_BACKTRACE_HEADER backtrace.h HINTS "${compiler_folder}/includ
 
 add_library(gpucheck_report STATIC
   collector.cpp
+  device_symbols.cpp
+  elf_image.cpp
   finding_identity.cpp
   finding_text.cpp
   frame_role.cpp
@@ -15,6 +17,7 @@ add_library(gpucheck_report STATIC
   journal_reader.cpp
   journal_record.cpp
   json_report.cpp
+  line_table.cpp
   mapped_file.cpp
   stack_text.cpp
   summary_text.cpp

@@ -1,6 +1,8 @@
 #include "report/symbolizer.hpp"
 
+#include "report/device_symbols.hpp"
 #include "report/function_name.hpp"
+#include "report/mapped_file.hpp"
 
 namespace gpucheck::report {
 
@@ -9,7 +11,8 @@ Finding Symbolizer::resolve(Finding finding, const std::optional<DeviceLocation>
   for (Stack& stack : finding.related) stack = host_frames(stack);
   if (finding.kernel) finding.kernel->name = demangled(finding.kernel->symbol);
   if (location) {
-    const Stack device = device_frames(*location);
+    const MappedFile cubin(cubin_folder_ / location->cubin);
+    const Stack device = device_frames(cubin.bytes(), location->function, location->offset);
     finding.stack.insert(finding.stack.begin(), device.begin(), device.end());
   }
   return finding;
@@ -26,10 +29,6 @@ Stack Symbolizer::host_frames(const Stack& addresses) {
     stack.insert(stack.end(), frames.begin(), frames.end());
   }
   return stack;
-}
-
-Stack Symbolizer::device_frames(const DeviceLocation& location) {
-  return {{.function = demangled(location.function), .module = location.function, .offset = location.offset, .device = true}};
 }
 
 }  // namespace gpucheck::report

@@ -11,7 +11,7 @@
 
 namespace gpucheck::report {
 
-// Turns the addresses in a journal's finding into functions and lines. Each file is read once, when first needed.
+// Turns the addresses in a journal's finding into functions and lines. Each module is read once, when first needed.
 class Symbolizer {
  public:
   explicit Symbolizer(std::filesystem::path cubin_folder) : cubin_folder_(std::move(cubin_folder)) {}
@@ -20,7 +20,6 @@ class Symbolizer {
 
  private:
   Stack host_frames(const Stack& addresses);
-  Stack device_frames(const DeviceLocation& location);
 
   std::filesystem::path cubin_folder_;
   std::map<std::string, HostSymbols> modules_;
