@@ -19,6 +19,7 @@ add_library(gpucheck_report STATIC
   json_report.cpp
   line_table.cpp
   mapped_file.cpp
+  process_status.cpp
   stack_text.cpp
   summary_text.cpp
   symbolizer.cpp

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "report/finding_identity.hpp"
+#include "report/process_status.hpp"
 
 namespace gpucheck::report {
 namespace {
@@ -47,6 +48,9 @@ void Collector::finish(Outcome outcome) {
     if (source.journal.is_torn()) note_damage(source, "its last line is incomplete");
     if (!source.journal.has_tally()) note_damage(source, "its counters are missing");
     source.journal.abandon();
+    if (source.process.pid > 0 && !source.exit_status && is_running(source.process.pid)) {
+      add_once(report_.coverage.notes, std::string("A process outlived the program, and was not followed further."));
+    }
   }
   std::error_code ignored;
   if (!std::filesystem::exists(folder_, ignored)) {
@@ -124,8 +128,8 @@ void Collector::publish(Source& source, FindingRecord record) {
 
 void Collector::note_damage(Source& source, const std::string& reason) {
   if (std::exchange(source.damaged, true)) return;
-  report_.coverage.notes.push_back(
-      fmt::format("The journal of process {} is damaged ({}), so a finding may be missing.", source.process.pid, reason));
+  report_.coverage.notes.push_back(fmt::format(
+      "The journal of process {} is damaged ({}), so a finding may be missing.", source.process.pid, reason));
 }
 
 void Collector::recount() {

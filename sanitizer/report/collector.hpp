@@ -60,7 +60,7 @@ class Collector {
   std::filesystem::path folder_;
   Report report_;
   Symbolizer symbolizer_;
-  std::map<std::string, Source> sources_;    // by stem
+  std::map<std::string, Source> sources_;     // by stem
   std::map<std::string, size_t> identities_;  // to index in the report
 };
 

@@ -15,6 +15,12 @@ ElfImage::ElfImage(std::string_view bytes) : bytes_(bytes) {
   while (sections_.size() < count) sections_.push_back(headers.read<Elf64_Shdr>());
 }
 
+void ElfImage::require_whole() const {
+  for (size_t i = 1; i < sections_.size(); ++i) {
+    if (sections_[i].sh_type != SHT_NOBITS) contents(i);
+  }
+}
+
 std::string_view ElfImage::section(std::string_view name) const {
   for (size_t i = 1; i < sections_.size(); ++i) {
     if (name_of(i) == name) return contents(i);

@@ -29,6 +29,9 @@ class ElfImage {
  public:
   explicit ElfImage(std::string_view bytes);
 
+  // Throws unless every section lies within the file.
+  void require_whole() const;
+
   // Empty if there is no such section.
   std::string_view section(std::string_view name) const;
   Relocations relocations_of(std::string_view section_name) const;

@@ -54,10 +54,10 @@ std::string debug_hints(const Stack& stack, const Palette& palette) {
       const Frame& frame = stack[i];
       if (roles[i] != FrameRole::user || frame.device != device || frame.module.empty()) continue;
       if (!frame.line) {
-        const std::string hint =
-            device ? "Hint: compile the kernel with nvcc -lineinfo to see its source line."
-                   : fmt::format("Hint: build {} with -g, and do not strip it, to see source lines.",
-                                 printable(frame.module.substr(frame.module.rfind('/') + 1)));
+        const std::string hint = device
+                                     ? "Hint: compile the kernel with nvcc -lineinfo to see its source line."
+                                     : fmt::format("Hint: build {} with -g, and do not strip it, to see source lines.",
+                                                   printable(frame.module.substr(frame.module.rfind('/') + 1)));
         text += "  " + palette.faint(hint) + '\n';
       }
       break;

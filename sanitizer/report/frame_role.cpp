@@ -15,21 +15,30 @@ using Patterns = std::span<const std::string_view>;
 constexpr std::string_view kSystemFolders[] = {"/usr/include/", "/usr/lib/",       "/usr/lib64/", "/lib/",
                                                "/lib64/",       "/usr/local/cuda", "/opt/cuda/",  "/opt/nvidia/"};
 constexpr std::string_view kLibraryPathParts[] = {
-    "/site-packages/",        "/dist-packages/",     "/lib/python3",  "/bin/python", "/include/c++/", "/include/crt/",
-    "/targets/x86_64-linux/", "/targets/sbsa-linux/", "/include/cccl/", ".cudafe1.stub.c", "<frozen "};
-constexpr std::string_view kLibraryFiles[] = {
-    "libc.so",   "libpthread", "libstdc++", "libgcc_s",  "libgomp",  "libcuda.",   "libcudart", "libcublas",
-    "libcudnn",  "libcufft",   "libcurand", "libcusolver", "libcusparse", "libnccl", "libopenblas", "libpython",
-    "libtorch",  "libc10",     "ld-linux",  "linux-vdso"};
+    "/site-packages/", "/dist-packages/",        "/lib/python3",         "/bin/python",    "/include/c++/",
+    "/include/crt/",   "/targets/x86_64-linux/", "/targets/sbsa-linux/", "/include/cccl/", ".cudafe1.stub.c",
+    "<frozen "};
+constexpr std::string_view kLibraryFiles[] = {"libc.so",   "libpthread",  "libstdc++",   "libgcc_s", "libgomp",
+                                              "libcuda.",  "libcudart",   "libcublas",   "libcudnn", "libcufft",
+                                              "libcurand", "libcusolver", "libcusparse", "libnccl",  "libopenblas",
+                                              "libpython", "libtorch",    "libc10",      "ld-linux", "linux-vdso"};
 // The CUDA headers that define inline functions, wherever the toolkit is installed.
-constexpr std::string_view kCudaHeaders[] = {"cuda_runtime.h", "cuda_fp16.h", "cuda_bf16.h", "cuda_fp8.h",
-                                             "device_atomic_functions.h", "sm_20_", "sm_30_", "sm_32_", "sm_60_"};
+constexpr std::string_view kCudaHeaders[] = {
+    "cuda_runtime.h", "cuda_fp16.h", "cuda_bf16.h", "cuda_fp8.h", "device_atomic_functions.h",
+    "sm_20_",         "sm_30_",      "sm_32_",      "sm_60_"};
 constexpr std::string_view kLibraryFunctions[] = {"std::", "__gnu_cxx::", "cudart::", "__cuda", "libcudart_static_",
                                                   "__nv_", "thrust::",    "cub::",    "cuda::"};
 constexpr std::string_view kStubMarks[] = {"__device_stub_"};  // __wrapper__device_stub_ too
-constexpr std::string_view kStartUpFunctions[] = {
-    "_start",  "__libc_start_main", "__libc_start_main_impl", "__libc_start_call_main", "start_thread",
-    "clone",   "clone3",            "__clone",                "__clone3",               "execute_native_thread_routine"};
+constexpr std::string_view kStartUpFunctions[] = {"_start",
+                                                  "__libc_start_main",
+                                                  "__libc_start_main_impl",
+                                                  "__libc_start_call_main",
+                                                  "start_thread",
+                                                  "clone",
+                                                  "clone3",
+                                                  "__clone",
+                                                  "__clone3",
+                                                  "execute_native_thread_routine"};
 
 bool starts_with_any(std::string_view text, Patterns patterns) {
   return std::ranges::any_of(patterns, [&](std::string_view pattern) { return text.starts_with(pattern); });
@@ -58,7 +67,8 @@ bool is_cuda_call(std::string_view name) {
 bool is_library(const Frame& frame, std::string_view name) {
   if (contains_any(name, kStubMarks) || is_library_path(frame.file)) return true;
   if (starts_with_any(last_part(frame.file, '/'), kCudaHeaders)) return true;
-  if (!frame.device && (is_library_path(frame.module) || starts_with_any(last_part(frame.module, '/'), kLibraryFiles))) {
+  if (!frame.device &&
+      (is_library_path(frame.module) || starts_with_any(last_part(frame.module, '/'), kLibraryFiles))) {
     return true;
   }
   // Static cudart lives in the user's own binary, and has names but no lines. A user's kernel can be named anything.
@@ -69,7 +79,8 @@ bool is_library(const Frame& frame, std::string_view name) {
 bool is_host_twin(std::string_view name, std::string_view callee) {
   if (!contains_any(callee, kStubMarks)) return false;
   const std::string kernel(last_part(name, ':'));
-  return callee.ends_with("_stub_" + kernel) || callee.find(std::to_string(kernel.size()) + kernel) != std::string::npos;
+  return callee.ends_with("_stub_" + kernel) ||
+         callee.find(std::to_string(kernel.size()) + kernel) != std::string::npos;
 }
 
 bool is_start_up(const Frame& frame, std::string_view name) {

@@ -1,11 +1,13 @@
 #include "report/host_symbols.hpp"
 
 #include <link.h>
-#include <unistd.h>
 
 #include <filesystem>
 
+#include "report/byte_reader.hpp"
+#include "report/elf_image.hpp"
 #include "report/function_name.hpp"
+#include "report/mapped_file.hpp"
 
 // The header lives among GCC's own, where other compilers do not look.
 #include GPUCHECK_BACKTRACE_HEADER
@@ -19,7 +21,7 @@ thread_local bool reading_foreign_file = false;
 
 using ModuleCallback = int (*)(dl_phdr_info*, size_t, void*);
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names.
+// The linker chooses these two names.
 extern "C" int __real_dl_iterate_phdr(ModuleCallback callback, void* data);
 
 extern "C" int __wrap_dl_iterate_phdr(ModuleCallback callback, void* data) {
@@ -28,7 +30,6 @@ extern "C" int __wrap_dl_iterate_phdr(ModuleCallback callback, void* data) {
   main_program.dlpi_name = "";
   return callback(&main_program, sizeof main_program, data);
 }
-// NOLINTEND(bugprone-reserved-identifier)
 
 namespace gpucheck::report {
 namespace {
@@ -50,14 +51,20 @@ void keep_symbol(void* result, uintptr_t, const char* symbol, uintptr_t, uintptr
   if (symbol) *static_cast<std::string*>(result) = symbol;
 }
 
+// libbacktrace dies of SIGBUS on a truncated file, and given one that it cannot open, it reads this program instead.
+bool is_whole_binary(const std::string& path) {
+  try {
+    ElfImage(MappedFile(path).bytes()).require_whole();
+    return true;
+  } catch (const MalformedData&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 HostSymbols::HostSymbols(std::string path) : path_(std::move(path)) {
-  // Given a file that it cannot open, libbacktrace would read this program instead.
-  std::error_code ignored;
-  if (std::filesystem::is_regular_file(path_, ignored) && access(path_.c_str(), R_OK) == 0) {
-    state_ = backtrace_create_state(path_.c_str(), /*threaded=*/0, ignore_error, nullptr);
-  }
+  if (is_whole_binary(path_)) state_ = backtrace_create_state(path_.c_str(), /*threaded=*/0, ignore_error, nullptr);
 }
 
 const Stack& HostSymbols::frames_at(uint64_t address) {

@@ -56,7 +56,7 @@ class LineProgram {
     ByteReader header(program_.take(program_.read<uint32_t>()));
     address_unit_ = header.read<uint8_t>();
     header.take(version == 4 ? 2 : 1);  // operations per instruction, and the default is_stmt
-    line_base_ = header.read<int8_t>();  // NOLINT(bugprone-signed-char-misuse): it is a signed number.
+    line_base_ = header.read<int8_t>();
     line_range_ = header.read<uint8_t>();
     opcode_base_ = header.read<uint8_t>();
     if (line_range_ == 0 || opcode_base_ == 0) throw MalformedData("bad line table header");

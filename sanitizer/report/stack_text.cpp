@@ -102,7 +102,8 @@ std::string stack_text(const Stack& stack, const Palette& palette) {
     text += frame_line(shown++, frame, palette);
     if (frame.line && !std::exchange(quoted[frame.device], true)) {
       const std::string source = source_line(frame);
-      if (!source.empty()) text += fmt::format("       {} {}\n", palette.faint(fmt::format("{} |", frame.line)), source);
+      if (!source.empty())
+        text += fmt::format("       {} {}\n", palette.faint(fmt::format("{} |", frame.line)), source);
     }
   }
   fold();

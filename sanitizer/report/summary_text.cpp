@@ -28,8 +28,7 @@ std::string headline(const Report& report, const Palette& palette) {
   if (!parts.empty()) return fmt::format("{}", fmt::join(parts, ", "));
   if (report.coverage.processes > 0) return palette.good("no findings");
   return palette.severity(Severity::warning, "nothing was checked") +
-         (report.coverage.engine_loaded ? ": no GPU call was seen"
-                                        : ": the engine was never loaded into the program");
+         (report.coverage.engine_loaded ? ": no GPU call was seen" : ": the engine was never loaded into the program");
 }
 
 void list_findings(const Report& report, const Palette& palette, Lines& lines) {
@@ -60,10 +59,9 @@ void describe_work(const Coverage& coverage, Lines& lines) {
                       : fmt::format("Launches:    {} ({} traced, {} scanned, {} skipped)", number(Counter::launches),
                                     number(Counter::launches_traced), number(Counter::launches_scanned),
                                     number(Counter::launches_skipped)));
-  lines.push_back(fmt::format("Allocations: {} ({} poisoned{}{})", number(Counter::allocations),
-                              number(Counter::allocations_poisoned),
-                              if_any(Counter::allocations_left_alone, "left alone"),
-                              if_any(Counter::pool_blocks, "inside pools")));
+  lines.push_back(fmt::format(
+      "Allocations: {} ({} poisoned{}{})", number(Counter::allocations), number(Counter::allocations_poisoned),
+      if_any(Counter::allocations_left_alone, "left alone"), if_any(Counter::pool_blocks, "inside pools")));
   const uint64_t copies = coverage[Counter::uploads] + coverage[Counter::downloads] + coverage[Counter::device_copies];
   if (copies) {
     lines.push_back(fmt::format("Copies:      {} ({} up, {} down{}{})", grouped(copies), number(Counter::uploads),
@@ -88,7 +86,8 @@ void describe_gaps(const Report& report, Lines& lines) {
   }
   for (const std::string& note : coverage.notes) lines.push_back(printable(note));
   if (!report.run.options.poison) {
-    if (coverage.processes) lines.emplace_back("Uses of unwritten memory were not looked for, because of --poison=off.");
+    if (coverage.processes)
+      lines.emplace_back("Uses of unwritten memory were not looked for, because of --poison=off.");
   } else if (std::ranges::any_of(report.findings, is_about_unwritten_memory)) {
     lines.emplace_back("Unwritten memory holds NaN under gpucheck, so results may differ; --poison=off undoes that.");
   }

@@ -95,7 +95,8 @@ Request parse_command_line(Arguments arguments, const std::string& environment_o
 
   Options options = options_from_environment(environment_options);
   for (const OptionInfo& row : option_table()) {
-    for (const std::string& value : parser.get_option(fmt::format("--{}", row.name))->results()) row.set(options, value);
+    for (const std::string& value : parser.get_option(fmt::format("--{}", row.name))->results())
+      row.set(options, value);
   }
   if (arguments.empty()) throw Failure(fmt::format("no program to check; usage: {}, or gpucheck --help", kUsage));
   return RunRequest{options, arguments};

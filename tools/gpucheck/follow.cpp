@@ -5,33 +5,14 @@
 
 #include <cerrno>
 #include <cstring>
-#include <fstream>
 
 #include "child.hpp"
 #include "failure.hpp"
 #include "monitor.hpp"
+#include "report/process_status.hpp"
 
 namespace gpucheck::command {
 namespace {
-
-std::vector<std::string> command_of(int pid) {
-  std::ifstream file(fmt::format("/proc/{}/cmdline", pid));
-  std::vector<std::string> command;
-  for (std::string word; std::getline(file, word, '\0');) command.push_back(word);
-  return command;
-}
-
-// A zombie counts as ended: its parent may be reading our standard error to the end before it waits. A main thread
-// that has left before the others looks like one too, but for the number of threads.
-bool has_ended(int pid) {
-  std::ifstream file(fmt::format("/proc/{}/status", pid));
-  bool is_zombie = false;
-  for (std::string line; std::getline(file, line);) {
-    if (line.starts_with("State:")) is_zombie = line.starts_with("State:\tZ") || line.starts_with("State:\tX");
-    if (line.starts_with("Threads:")) return is_zombie && (line == "Threads:\t1" || line == "Threads:\t0");
-  }
-  return true;
-}
 
 // The program's pipes and sockets must close when it closes them.
 void close_inherited_files() {
@@ -66,7 +47,7 @@ int follow(const FollowRequest& request) {
   close_inherited_files();
   block_signals();  // A signal that ends the program must leave time for its summary.
   const Console console(request.options.color);
-  Monitor monitor(request.folder, command_of(request.pid), request.options, console);
+  Monitor monitor(request.folder, report::command_of(request.pid), request.options, console);
   const report::Descriptor program_end(static_cast<int>(syscall(SYS_pidfd_open, request.pid, 0)));
 
   const pid_t detached = fork();
@@ -77,7 +58,7 @@ int follow(const FollowRequest& request) {
 
   report::Collector& collector = monitor.collector();
   const int status = monitor.watch(program_end.get(), [&]() -> std::optional<report::Outcome> {
-    const bool ended = has_ended(request.pid);
+    const bool ended = !report::is_running(request.pid);
     if (ended) collector.update();  // It may have written `exit` since the last look.
     if (const auto code = collector.exit_status_of(request.pid)) return {{report::RunState::exited, *code}};
     if (ended) return {{report::RunState::vanished}};
