@@ -108,6 +108,13 @@ std::vector<FrameRole> roles_of(const Stack& stack) {
       roles[i] = FrameRole::library;
     }
   }
+  // What the runtime calls on the user's behalf is as much its own business as its frames are.
+  for (size_t i = stack.size(); i > 1; --i) {
+    const bool same_side = stack[i - 1].device == stack[i - 2].device;
+    if (same_side && roles[i - 1] == FrameRole::hidden && roles[i - 2] == FrameRole::library) {
+      roles[i - 2] = FrameRole::hidden;
+    }
+  }
   size_t end = stack.size();
   // A stripped program's _start has no name, but it is what calls libc's start-up.
   if (end > 2 && names[end - 2].starts_with("__libc_start_main")) roles[--end] = FrameRole::hidden;

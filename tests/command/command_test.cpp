@@ -165,6 +165,7 @@ TEST_CASE_METHOD(Sandbox, "Bad input gets one line, before the program runs", "[
   check_refusal("GPUCHECK_OPTIONS=--trace=x gpucheck echo ran", 125, "in GPUCHECK_OPTIONS");
   check_refusal("gpucheck --json absent/r.json echo ran", 125, "cannot write the report 'absent/r.json'");
   check_refusal("gpucheck --json tmp echo ran", 125, "Is a directory");
+  check_refusal("mkfifo pipe; gpucheck --json pipe echo ran", 125, "reader first");
   check_refusal("gpucheck ./absent", 127, "does not exist");
   check_refusal("touch my-train; gpucheck my-train", 127, "write ./my-train");
   check_refusal("gpucheck ./script", 126, "is not executable");

@@ -107,6 +107,8 @@ TEST_CASE("Library frames fold, and the runtime's and libc's start-up are hidden
       {.function = "cudaLaunchKernel", .module = "/app/train"},
       {.function = "__device_stub__Z4reluPf(float*)", .file = "/scratch/k.cudafe1.stub.c", .line = 1},
       {.function = "relu(float*)", .file = "/app/k.cu", .line = 3},
+      {.function = "step()", .file = "/app/k.cu", .line = 11},
+      {.function = "std::function<void ()>::operator()() const", .module = "/app/train"},
       {.function = "submit", .file = "/sdk/launch.hpp", .line = 4},
       {.function = "void gpucheck::launch<int>(int)", .file = "/sdk/launch.hpp", .line = 9},
       {.function = "main", .file = "/app/k.cu", .line = 20},
@@ -117,7 +119,8 @@ TEST_CASE("Library frames fold, and the runtime's and libc's start-up are hidden
         "       atomicAdd (1 library frame)\n"
         "    #0 relu /app/k.cu:5 (on the device)\n"
         "       the kernel launch (4 library frames)\n"
-        "    #1 main /app/k.cu:20\n");
+        "    #1 step /app/k.cu:11\n"
+        "    #2 main /app/k.cu:20\n");
   CHECK(has(stack_text({{.module = "/usr/lib/libopenblas.so.0", .offset = 16}}, kPlain), "#0 libopenblas.so.0+0x10"));
 }
 

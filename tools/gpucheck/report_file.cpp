@@ -34,8 +34,12 @@ ReportFile::ReportFile(const std::string& path) : name_(path) {
   const bool exists = stat(path.c_str(), &status) == 0;
   if (path.ends_with('/') || (exists && S_ISDIR(status.st_mode))) fail(EISDIR);
   if (names_a_descriptor(path) || (exists && !S_ISREG(status.st_mode))) {
-    stream_ = report::Descriptor(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY));
+    stream_ = report::Descriptor(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
+    if (!stream_ && errno == ENXIO && S_ISFIFO(status.st_mode)) {
+      throw Failure(fmt::format("cannot write the report '{}': start the pipe's reader first", path));
+    }
     if (!stream_) fail(errno);
+    fcntl(stream_.get(), F_SETFL, O_APPEND);  // Only the opening must not wait.
     return;
   }
   if (exists && access(path.c_str(), W_OK) != 0) fail(errno);
