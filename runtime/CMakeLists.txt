@@ -31,3 +31,5 @@ if(GPUCHECK_HAVE_CUDA)
 else()
   target_sources(gpucheck_runtime PRIVATE cuda/absent.cpp)
 endif()
+
+add_subdirectory(nn)

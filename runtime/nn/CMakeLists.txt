@@ -1,0 +1,20 @@
+find_package(ZLIB REQUIRED)
+
+add_library(gpucheck_nn STATIC
+  core/dataset.cpp core/losses.cpp core/nan_watch.cpp core/network.cpp core/sequential.cpp core/tensor.cpp
+  layers/conv2d.cpp layers/dense.cpp layers/max_pool2d.cpp layers/stateless.cpp layers/window.cpp
+  train/batch.cpp train/evaluate.cpp train/parity.cpp train/trainer.cpp train/updater.cpp
+  io/atomic_file.cpp io/cell.cpp io/checkpoint.cpp io/csv.cpp io/csv_layout.cpp io/csv_records.cpp
+  io/encoding_json.cpp io/idx.cpp io/input_file.cpp io/letor.cpp io/prepare_table.cpp io/ranking.cpp
+  io/safetensors.cpp io/table_encoder.cpp io/text.cpp io/text_file.cpp)
+add_library(gpucheck::nn ALIAS gpucheck_nn)
+gpucheck_kernel_sources(gpucheck_nn ops/ops.cu)
+target_include_directories(gpucheck_nn PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" PRIVATE .)
+target_link_libraries(gpucheck_nn PUBLIC gpucheck::runtime PRIVATE fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB)
+
+# The CPU device runs these loops, and at -O2 GCC vectorizes them only with these.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set(vectorize -fno-math-errno -fno-trapping-math -funswitch-loops -fvect-cost-model=dynamic)
+  list(TRANSFORM vectorize PREPEND "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>")
+  set_source_files_properties(ops/ops.cu PROPERTIES COMPILE_OPTIONS "${vectorize}")
+endif()

@@ -1,0 +1,122 @@
+// The names and keys here are a file format: see docs/data.md before changing any.
+#include "gpucheck/nn/checkpoint.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+
+#include "core/network.hpp"
+#include "gpucheck/copy.hpp"
+#include "io/safetensors.hpp"
+#include "io/text.hpp"
+
+namespace gpucheck::nn {
+namespace {
+
+using detail::in_quotes;
+
+constexpr std::string_view kReserved = "gpucheck.";
+constexpr std::string_view kOptimizerState = "optimizer.";
+constexpr const char* kVersionKey = "gpucheck.version";
+constexpr const char* kModelKey = "gpucheck.model";
+constexpr const char* kSeedKey = "gpucheck.seed";
+constexpr const char* kStepsKey = "gpucheck.steps";
+constexpr const char* kEpochsKey = "gpucheck.epochs";
+constexpr const char* kCursorKey = "gpucheck.cursor";
+constexpr const char* kVersion = "1";
+
+Metadata without_reserved(Metadata metadata) {
+  std::erase_if(metadata, [](const auto& entry) { return entry.first.starts_with(kReserved); });
+  return metadata;
+}
+
+uint64_t number_at(Metadata& metadata, const char* key, uint64_t most, const std::string& path) {
+  const std::string& text = metadata[key];
+  uint64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc{} && end == text.data() + text.size() && value <= most) return value;
+  throw Error(fmt::format("{}: its {} is {}, which is not a count.", path, key, in_quotes(text)));
+}
+
+void require_same_model(detail::Network& network, Metadata& metadata, const std::string& path) {
+  constexpr size_t kLongestShown = 500;
+  if (metadata[kVersionKey] != kVersion) {
+    throw Error(fmt::format("{}: it is a checkpoint of version {}, but this gpucheck reads version {}. Upgrade it.",
+                            path, in_quotes(metadata[kVersionKey]), kVersion));
+  }
+  if (metadata[kModelKey] == network.architecture()) return;
+  throw Error(fmt::format("{}: it is a checkpoint of another model. It holds {}, but this model is {}.", path,
+                          in_quotes(metadata[kModelKey], kLongestShown),
+                          in_quotes(network.architecture(), kLongestShown)));
+}
+
+// Leaves only the optimizer's state in `tensors`.
+std::vector<Tensor> take_parameters(detail::Network& network, std::map<std::string, Tensor>& tensors,
+                                    const std::string& path) {
+  std::vector<Tensor> values;
+  for (const Parameter& parameter : network.parameters()) {
+    auto found = tensors.extract(parameter.name);
+    if (!found) throw Error(fmt::format("{}: it is of another model: it has no {}.", path, parameter.name));
+    const Tensor& saved = values.emplace_back(std::move(found.mapped()));
+    if (saved.shape() == parameter.value.shape() && saved.type() == parameter.value.type()) continue;
+    throw Error(fmt::format("{}: it is of another model: its {} is {} {}, but this model's is float32 {}.", path,
+                            parameter.name, to_string(saved.type()), to_string(saved.shape()),
+                            to_string(parameter.value.shape())));
+  }
+  for (const auto& [name, tensor] : tensors) {
+    if (name.starts_with(kOptimizerState)) continue;
+    throw Error(fmt::format("{}: it is of another model: this one has no {}.", path, in_quotes(name)));
+  }
+  return values;
+}
+
+}  // namespace
+
+void save_checkpoint(const Sequential& model, const std::string& path, const Metadata& metadata) {
+  Metadata all = without_reserved(metadata);
+  if (all.size() != metadata.size()) {
+    throw Error(fmt::format("{}: cannot be saved: metadata keys that begin with {} are reserved.", path, kReserved));
+  }
+  detail::Network& network = model.network();
+  all[kVersionKey] = kVersion;
+  all[kModelKey] = network.architecture();
+  all[kSeedKey] = std::to_string(network.seed());
+  all[kStepsKey] = std::to_string(network.progress().steps);
+  all[kEpochsKey] = std::to_string(network.progress().epochs);
+  all[kCursorKey] = std::to_string(network.progress().cursor);
+
+  std::map<std::string, const Tensor*> tensors;
+  for (const Parameter& parameter : network.parameters()) tensors[parameter.name] = &parameter.value;
+  for (const auto& [name, tensor] : network.states()) tensors[name] = &tensor;
+  detail::write_safetensors(path, tensors, all);
+}
+
+Metadata load_checkpoint(Sequential& model, const std::string& path) {
+  detail::Network& network = model.network();
+  auto [tensors, metadata] = detail::read_safetensors(path);
+  uint64_t seed = network.seed();
+  detail::Progress progress;
+  if (metadata.contains(kVersionKey)) {
+    require_same_model(network, metadata, path);
+    seed = number_at(metadata, kSeedKey, UINT64_MAX, path);
+    for (const auto& [key, field] : {std::pair{kStepsKey, &progress.steps}, std::pair{kEpochsKey, &progress.epochs},
+                                     std::pair{kCursorKey, &progress.cursor}}) {
+      *field = static_cast<int64_t>(number_at(metadata, key, INT64_MAX / 2, path));
+    }
+  }
+  const std::vector<Tensor> values = take_parameters(network, tensors, path);
+  for (auto& [name, tensor] : tensors) tensor = tensor.to(network.stream());
+
+  // Nothing from here on can be refused.
+  for (size_t index = 0; index < values.size(); ++index) {
+    upload(network.parameters()[index].value.view<float>(), values[index].values<float>(), network.stream());
+  }
+  network.restore(std::move(tensors), seed, progress);
+  return without_reserved(std::move(metadata));
+}
+
+Metadata read_checkpoint_metadata(const std::string& path) {
+  return without_reserved(detail::read_safetensors(path).metadata);
+}
+
+}  // namespace gpucheck::nn

@@ -1,0 +1,11 @@
+// Fits a sliding window to a layer's input.
+#pragma once
+
+#include "gpucheck/nn/layers.hpp"
+
+namespace gpucheck::nn::detail {
+
+// Throws unless the input is [channels, height, width] and the window fits in it.
+Window fit_window(const Shape& input, size_t size, size_t stride, size_t padding);
+
+}  // namespace gpucheck::nn::detail

@@ -1,0 +1,12 @@
+// All kernels in one translation unit: nvcc parses the headers again for each unit and each architecture.
+#include "ops/activation.cuh"
+#include "ops/batch.cuh"
+#include "ops/bias.cuh"
+#include "ops/dropout.cuh"
+#include "ops/losses.cuh"
+#include "ops/max_pool.cuh"
+#include "ops/non_finite.cuh"
+#include "ops/patches.cuh"
+#include "ops/softmax.cuh"
+#include "ops/sum_shares.cuh"
+#include "ops/update.cuh"

@@ -1,0 +1,151 @@
+#include "gpucheck/nn/trainer.hpp"
+
+#include <fmt/core.h>
+
+#include "core/activity.hpp"
+#include "core/nan_watch.hpp"
+#include "core/random.hpp"
+#include "gpucheck/copy.hpp"
+#include "gpucheck/graph.hpp"
+#include "train/batch.hpp"
+#include "train/updater.hpp"
+
+namespace gpucheck::nn {
+
+class Trainer::Session {
+ public:
+  Session(std::shared_ptr<detail::Network> network, std::unique_ptr<const Loss> loss, Optimizer optimizer, Dataset data,
+          TrainOptions options, Location where)
+      : network_(std::move(network)),
+        loss_(std::move(loss)),
+        optimizer_(optimizer),
+        data_(std::move(data)),
+        options_(options) {
+    if (!loss_) throw Error("Trainer: the loss is null.", where);
+    if (options_.batch == 0) throw Error("Trainer: the batch size is 0, but it must be at least 1.", where);
+    options_.batch = std::min(options_.batch, data_.size());
+    detail::require_sound(optimizer_, where);
+    bind(where);
+  }
+
+  void step(Location where) {
+    if (generation_ != network_->generation()) bind(where);
+    const ProfileRange range("step");
+    detail::Progress& progress = network_->progress();
+    const auto samples = static_cast<int64_t>(data_.size());
+    if (progress.cursor >= samples) {  // It stopped part way through a larger data set.
+      progress = {progress.steps, progress.epochs + 1, 0};
+      network_->upload_progress();
+    }
+    const size_t count = std::min(options_.batch, static_cast<size_t>(samples - progress.cursor));
+    run(count, where);
+
+    unreported_samples_ += count;
+    ++progress.steps;
+    progress.cursor += static_cast<int64_t>(count);
+    if (progress.cursor == samples) progress = {progress.steps, progress.epochs + 1, 0};
+  }
+
+  Metrics take_metrics(Location where) { return batch_->take_metrics(std::exchange(unreported_samples_, 0), where); }
+
+  void set_learning_rate(double rate, Location where) {
+    Optimizer changed = optimizer_;
+    double& setting = std::visit([](auto& rule) -> double& { return rule.learning_rate; }, changed);
+    if (std::exchange(setting, rate) == rate) return;
+    detail::require_sound(changed, where);
+    optimizer_ = changed;
+    graphs_.clear();
+  }
+
+  const detail::Progress& progress() const { return network_->progress(); }
+
+ private:
+  // Catches up with a model that has moved, grown or been loaded.
+  void bind(Location where) {
+    if (batch_ && data_.inputs().device() != network_->stream().device()) {
+      throw Error(fmt::format("the model has moved to {}, but {} is on {}. Go on with a new Trainer on "
+                              "data.to(model.stream()).",
+                              network_->stream().device().name(), data_.name(), data_.inputs().place()),
+                  where);
+    }
+    detail::require_trainable(*network_, *loss_, data_, where);
+    if (network_->parameters().empty()) throw Error("Trainer: the model has no parameters to train.", where);
+    graphs_.clear();
+    network_->reserve(options_.batch, where);
+    updater_.emplace(*network_, optimizer_, where);
+    if (!batch_ || &batch_->inputs().stream()->queue() != &network_->stream().queue()) {
+      auto fresh = std::make_unique<detail::Batch>(*loss_, data_, options_.batch, network_->stream(), where);
+      if (batch_) copy(fresh->totals(), batch_->totals(), network_->stream(), where);
+      batch_ = std::move(fresh);
+    }
+    generation_ = network_->generation();
+  }
+
+  // A step of a new size runs directly, where the engine can check every launch. The next one is recorded.
+  void run(size_t count, Location where) {
+    if (!options_.graph || network_->stops_at_nan) {
+      const auto watch = detail::NanWatch::start(*network_, where);
+      return queue_step(count);
+    }
+    const auto [entry, is_new] = graphs_.try_emplace(count);
+    if (is_new) return queue_step(count);
+    std::optional<Graph>& graph = entry->second;
+    if (!graph) {
+      const auto work = [&] { queue_step(count); };
+      graph.emplace(network_->stream(), work, where);
+    }
+    graph->replay(where);
+  }
+
+  void queue_step(size_t count) {
+    const Stream& stream = network_->stream();
+    const ops::Draw draw{count, data_.size(), options_.shuffle,
+                         detail::key_for(network_->seed(), detail::Purpose::shuffling)};
+    ops::gather_batch(batch_->inputs(), batch_->targets(), data_, draw, network_->clock(), stream);
+    batch_->score(*network_, count, true);
+    network_->backward(batch_->inputs().rows<float>(0, count), count);
+    {
+      const detail::Activity activity(*network_, "optimizer");
+      updater_->update(optimizer_, stream);
+    }
+    ops::finish_step(batch_->totals(), batch_->losses(count), batch_->hits(count), network_->clock(), updater_->steps(),
+                     data_.size(), stream);
+  }
+
+  std::shared_ptr<detail::Network> network_;
+  std::unique_ptr<const Loss> loss_;
+  Optimizer optimizer_;
+  Dataset data_;
+  TrainOptions options_;
+
+  uint64_t generation_ = 0;
+  std::unique_ptr<detail::Batch> batch_;
+  std::optional<detail::Updater> updater_;
+  std::map<size_t, std::optional<Graph>> graphs_;  // by batch size
+  size_t unreported_samples_ = 0;
+};
+
+Trainer::Trainer(Sequential& model, std::unique_ptr<const Loss> loss, Optimizer optimizer, Dataset data,
+                 TrainOptions options, Location where)
+    : session_(std::make_unique<Session>(model.network_, std::move(loss), optimizer, std::move(data), options, where)) {
+}
+Trainer::Trainer(Trainer&&) noexcept = default;
+Trainer& Trainer::operator=(Trainer&&) noexcept = default;
+Trainer::~Trainer() = default;
+
+void Trainer::step(Location where) { session_->step(where); }
+
+Metrics Trainer::epoch(Location where) {
+  const ProfileRange range("epoch");
+  do {
+    step(where);
+  } while (session_->progress().cursor != 0);
+  return take_metrics(where);
+}
+
+Metrics Trainer::take_metrics(Location where) { return session_->take_metrics(where); }
+void Trainer::set_learning_rate(double rate, Location where) { session_->set_learning_rate(rate, where); }
+size_t Trainer::steps_done() const { return static_cast<size_t>(session_->progress().steps); }
+size_t Trainer::epochs_done() const { return static_cast<size_t>(session_->progress().epochs); }
+
+}  // namespace gpucheck::nn

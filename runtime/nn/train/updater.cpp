@@ -1,0 +1,53 @@
+#include "train/updater.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace gpucheck::nn::detail {
+
+void require_sound(const Optimizer& optimizer, Location where) {
+  const auto require = [&](bool sound, const char* setting, double value, const char* range) {
+    if (!sound) throw Error(fmt::format("the optimizer's {} is {}, but it must be {}.", setting, value, range), where);
+  };
+  const auto require_fraction = [&](const char* setting, double value) {
+    require(value >= 0 && value < 1, setting, value, "at least 0 and below 1");
+  };
+  const double rate = std::visit([](const auto& rule) { return rule.learning_rate; }, optimizer);
+  require(rate >= 0 && std::isfinite(rate), "learning rate", rate, "finite and not negative");
+  if (const auto* adam = std::get_if<Adam>(&optimizer)) {
+    require_fraction("beta1", adam->beta1);
+    require_fraction("beta2", adam->beta2);
+    require(adam->epsilon > 0, "epsilon", adam->epsilon, "above 0");
+  } else {
+    require_fraction("momentum", std::get<Sgd>(optimizer).momentum);
+  }
+}
+
+Updater::Updater(Network& network, const Optimizer& optimizer, Location where) {
+  const auto* const sgd = std::get_if<Sgd>(&optimizer);
+  // These names are part of the checkpoint format.
+  const std::string prefix = sgd != nullptr ? "optimizer.sgd." : "optimizer.adam.";
+  steps_ = network.state(prefix + "steps", {}, ElementType::int64, where).view<int64_t>();
+  for (Parameter& parameter : network.parameters()) {
+    const auto state = [&](const char* name) {
+      return network.state(prefix + name + parameter.name, parameter.value.shape(), ElementType::float32, where)
+          .view<float>();
+    };
+    ops::Updated updated{parameter.value.view<float>(), parameter.gradient.view<float>(), {}, {}};
+    if (sgd == nullptr) {
+      updated.first_moment = state("mean.");
+      updated.second_moment = state("square.");
+    } else if (sgd->momentum != 0) {
+      updated.first_moment = state("momentum.");
+    }
+    parameters_.push_back(updated);
+  }
+}
+
+void Updater::update(const Optimizer& optimizer, const Stream& stream) const {
+  if (const auto* adam = std::get_if<Adam>(&optimizer)) return ops::update(parameters_, *adam, steps_, stream);
+  ops::update(parameters_, std::get<Sgd>(optimizer), stream);
+}
+
+}  // namespace gpucheck::nn::detail
