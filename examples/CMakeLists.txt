@@ -1,11 +1,32 @@
+find_package(CLI11 REQUIRED)
+find_package(OpenBLAS CONFIG REQUIRED)
+
 add_executable(running_sum)
 gpucheck_kernel_sources(running_sum running_sum.cu)
 target_link_libraries(running_sum PRIVATE gpucheck::runtime)
 
-add_custom_target(demo_programs)
-add_dependencies(demo_programs running_sum)
-foreach(tool gpucheck_command gpucheck::sanitizer)
-  if(TARGET ${tool})
-    add_dependencies(demo_programs ${tool})
-  endif()
+add_library(example_common STATIC common/command_line.cpp common/image_classifier.cpp)
+target_include_directories(example_common PUBLIC .)
+target_link_libraries(example_common PUBLIC gpucheck::nn PRIVATE CLI11::CLI11)
+set_source_files_properties(common/command_line.cpp PROPERTIES COMPILE_OPTIONS "-O0;-g1")  # a third of the build time
+
+foreach(example mlp lenet listnet tabular)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE example_common)
 endforeach()
+
+foreach(mistake data_on_host gemv_on_device_weights unwritten_round_trip)
+  add_executable(${mistake} mistakes/${mistake}.cpp)
+  target_link_libraries(${mistake} PRIVATE gpucheck::nn)
+endforeach()
+target_include_directories(gemv_on_device_weights SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
+target_link_libraries(gemv_on_device_weights PRIVATE ${OpenBLAS_LIBRARIES})
+add_executable(accumulating_layer)
+gpucheck_kernel_sources(accumulating_layer mistakes/accumulating_layer.cu)
+target_link_libraries(accumulating_layer PRIVATE gpucheck::nn)
+
+add_custom_target(demo_programs)
+add_dependencies(demo_programs mlp accumulating_layer gpucheck_command)
+if(TARGET gpucheck::sanitizer)
+  add_dependencies(demo_programs gpucheck::sanitizer)
+endif()

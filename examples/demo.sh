@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Shows a faulty program's report and its fixed twin's clean run. Usage: demo.sh BUILD_DIR
+# Trains a model under gpucheck, then shows a mistake being caught. Usage: demo.sh BUILD_DIR
 set -euo pipefail
 
 bin="${1:?usage: demo.sh BUILD_DIR}/bin"
@@ -16,5 +16,6 @@ show() {
   fi
 }
 
-show "A program that adds into memory that nothing wrote" 1 running_sum
-show "Its fixed twin" 0 running_sum --fixed
+show "Training on Fashion-MNIST, with every check on" 0 mlp --epochs 5
+show "A mistake: a layer adds into memory that nothing wrote" 1 accumulating_layer
+show "Its fixed twin" 0 accumulating_layer --fixed

@@ -1,0 +1,121 @@
+// Takes your own CSV file to predictions.
+//
+//   tabular houses.csv --target price         trains, and saves model.safetensors
+//   tabular new_houses.csv > prices.csv       loads it, and predicts
+#include <algorithm>
+#include <cstdio>
+
+#include <gpucheck/nn.hpp>
+
+#include "common/command_line.hpp"
+
+using namespace gpucheck;
+
+namespace {
+
+constexpr const char* kEncodingKey = "table_encoding";
+
+struct Settings {
+  std::string file;
+  std::string model = "model.safetensors";
+  std::string device = "auto";
+  nn::CsvOptions csv;
+  nn::TableOptions table;
+  bool classify = false;
+  bool regress = false;
+  size_t epochs = 50;
+  size_t batch = 32;
+};
+
+nn::Sequential build(const nn::TableEncoder& encoder, const Settings& settings) {
+  nn::Sequential model({encoder.input_count()}, Stream(Device::named(settings.device)), settings.table.seed);
+  model.add(nn::Dense(encoder.input_count(), 64)).add(nn::ReLU()).add(nn::Dropout(0.1F));
+  model.add(nn::Dense(64, encoder.output_count()));
+  return model;
+}
+
+void print(const char* rows, const nn::Metrics& metrics) {
+  std::printf("  %s loss %.4f", rows, metrics.loss);
+  if (metrics.accuracy) std::printf(", accuracy %.1f%%", 100 * *metrics.accuracy);
+}
+
+template <class Loss>
+void fit(nn::Sequential& model, const nn::TableData& data, const Settings& settings) {
+  const auto validation = data.validation ? std::optional(data.validation->to(model.stream())) : std::nullopt;
+  nn::Trainer trainer(model, Loss(), nn::Adam{0.003}, data.training.to(model.stream()), {.batch = settings.batch});
+  for (size_t epoch = 1; epoch <= settings.epochs; ++epoch) {
+    const nn::Metrics seen = trainer.epoch();
+    if (epoch % 10 != 0 && epoch != settings.epochs) continue;
+    std::printf("epoch %3zu/%zu", epoch, settings.epochs);
+    print("training", seen);
+    if (validation) print("validation", nn::evaluate(model, Loss(), *validation));
+    std::puts("");
+  }
+}
+
+void train(Settings settings) {
+  if (settings.classify && settings.regress) throw Error("give --classify or --regress, not both.");
+  if (settings.classify) settings.table.task = nn::TableOptions::Task::classify;
+  if (settings.regress) settings.table.task = nn::TableOptions::Task::regress;
+  const nn::TableData data = nn::prepare_table(nn::read_csv(settings.file, settings.csv), settings.table);
+  nn::Sequential model = build(data.encoder, settings);
+  std::printf("device: %s\n", model.device().description().c_str());
+  std::printf("%zu training rows, %zu validation rows, %zu left out for lack of a target; %zu inputs\n",
+              data.training.size(), data.validation ? data.validation->size() : 0, data.rows_without_target,
+              data.encoder.input_count());
+  std::puts("a missing number counts as its column's mean, and a missing label as none of them");
+  if (data.encoder.classifies()) {
+    std::printf("predicting one of %zu classes\n", data.encoder.output_count());
+    fit<nn::SoftmaxCrossEntropy>(model, data, settings);
+  } else {
+    std::puts("predicting a number; always guessing the mean would give a loss of 1");
+    fit<nn::MeanSquaredError>(model, data, settings);
+  }
+  nn::save_checkpoint(model, settings.model, {{kEncodingKey, data.encoder.to_json()}});
+  std::printf("saved %s\n", settings.model.c_str());
+}
+
+// One line, even if the label held a line break or a terminal's control codes.
+std::string csv_field(const std::string& text) {
+  std::string field;
+  for (const char letter : text) {
+    const bool is_control = static_cast<unsigned char>(letter) < ' ';
+    field.append(letter == '"' ? 2 : 1, is_control ? ' ' : letter);
+  }
+  return field.find_first_of(",\"") == std::string::npos ? field : '"' + field + '"';
+}
+
+void predict(const Settings& settings) {
+  nn::Metadata metadata = nn::read_checkpoint_metadata(settings.model);
+  if (!metadata.contains(kEncodingKey)) throw Error(settings.model + " was not saved by tabular. Train with --target.");
+  const auto encoder = nn::TableEncoder::from_json(metadata[kEncodingKey]);
+  nn::Sequential model = build(encoder, settings);
+  nn::load_checkpoint(model, settings.model);
+
+  const nn::Tensor inputs = encoder.encode(nn::read_csv(settings.file, settings.csv)).to(model.stream());
+  const std::vector<std::string> answers = encoder.decode(model.predict(inputs));
+  std::puts("prediction");
+  for (const std::string& answer : answers) std::puts(csv_field(answer).c_str());
+  if (std::fflush(stdout) != 0) throw Error("the predictions could not all be written.");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  Settings settings;
+  return run_example(argc, argv, "With --target, trains on a CSV file. Without, prints a prediction for each row.",
+                     {{"FILE", &settings.file, "A table with a row of column names"},
+                      {"--target", &settings.table.target, "The column to learn"},
+                      {"--model", &settings.model, "Where the model is saved or loaded"},
+                      {"--ignore", &settings.table.ignore, "A column not to learn from; may be repeated"},
+                      {"--classify", &settings.classify, "The target's numbers are classes"},
+                      {"--regress", &settings.regress, "The target's numbers are amounts"},
+                      {"--validation", &settings.table.validation_share, "The share of rows kept out of training"},
+                      {"--separator", &settings.csv.separator, "Between fields, if the file leaves it open"},
+                      {"--decimal-mark", &settings.csv.decimal_mark, "A point or a comma, likewise"},
+                      {"--device", &settings.device, "auto, cpu, cuda or cuda:N"},
+                      {"--epochs", &settings.epochs, "Passes over the rows"},
+                      {"--batch", &settings.batch, "Rows in a step"},
+                      {"--seed", &settings.table.seed, "Decides the split, the weights and the shuffling"}},
+                     [&] { settings.table.target.empty() ? predict(settings) : train(settings); });
+}
