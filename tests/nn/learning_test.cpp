@@ -1,0 +1,182 @@
+// The arithmetic: gradients against finite differences, and whole steps against PyTorch.
+#include <numeric>
+
+#include "core/random.hpp"
+#include "fixtures.hpp"
+#include "io/safetensors.hpp"
+
+namespace {
+
+// Compares with a central difference along a few weights of each parameter. An earlier layer's parameters depend on
+// every later layer's input gradient, so they check those too.
+void check_gradients(Sequential& model, const Loss& loss, Tensor targets) {
+  Shape shape = model.input_shape();
+  shape.insert(shape.begin(), targets.shape()[0]);
+  const Dataset data = Dataset(random_floats(shape, 7), std::move(targets)).to(model.stream());
+  for (Parameter* parameter : model.parameters()) {
+    compute_gradients(model, loss, data);
+    const Floats gradient = parameter->gradient.values<float>();
+    const Floats weights = parameter->value.values<float>();
+    double error = 0;
+    double norm = 0;
+    for (size_t i = 0; i < weights.size(); i += weights.size() / 12 + 1) {
+      const auto loss_at = [&](float weight) {
+        fill(parameter->value.view<float>().subview(i, 1), weight, model.stream());
+        return compute_gradients(model, loss, data).loss;
+      };
+      constexpr float kStep = 1e-3F;
+      const double slope = (loss_at(weights[i] + kStep) - loss_at(weights[i] - kStep)) / (2 * kStep);
+      loss_at(weights[i]);
+      error += std::pow(slope - gradient[i], 2);
+      norm += std::pow(slope, 2);
+    }
+    INFO(parameter->name << " has a gradient of norm " << std::sqrt(norm));
+    CHECK(std::sqrt(error) < 0.01 * std::sqrt(norm) + 4e-4);
+  }
+}
+
+template <class L>
+void check_layer(L layer) {
+  Sequential model({5}, Stream(test_device()), 2);
+  // Mix keeps an activation from being fused.
+  model.add(Dense(5, 4)).add(Mix()).add(std::move(layer));
+  check_gradients(model, MeanSquaredError(), random_floats({3, 4}));
+}
+
+// A user's loss: the mean of the model's one output.
+class MeanOutput : public Loss {
+ public:
+  void check(const Shape& /*output*/, const Dataset& /*data*/) const override {}
+  void compute(const LossPass& pass) const override {
+    copy(pass.losses, pass.output, pass.stream);
+    fill(pass.gradient, 1 / static_cast<float>(pass.batch), pass.stream);
+  }
+};
+
+template <class L>
+void check_against_pytorch(const std::string& name, Sequential& model, L loss, Optimizer optimizer) {
+  auto expected = nn::detail::read_safetensors(PYTORCH_STEPS).tensors;
+  for (Parameter* parameter : model.parameters()) {
+    upload(parameter->value.view<float>(), expected.at(name + ".before." + parameter->name).values<float>(),
+           model.stream());
+  }
+  const Dataset data(std::move(expected.at(name + ".inputs")), std::move(expected.at(name + ".targets")));
+  Trainer trainer(model, loss, optimizer, data.to(model.stream()), {.batch = 4, .shuffle = false});
+  for (const float pytorch_loss : expected.at(name + ".losses").values<float>()) {
+    trainer.step();
+    CHECK(trainer.take_metrics().loss == Approx(pytorch_loss).epsilon(1e-5));
+  }
+  for (const Parameter* parameter : model.parameters()) {
+    INFO(parameter->name);
+    const Floats after = expected.at(name + ".after." + parameter->name).values<float>();
+    CHECK(largest_difference(parameter->value.values<float>(), after) < 1e-5);
+  }
+}
+
+}  // namespace
+
+TEST_CASE("Activations and Dropout have the right gradients") {
+  check_layer(ReLU());
+  check_layer(Sigmoid());
+  check_layer(Tanh());
+  check_layer(Softmax());
+  check_layer(Dropout(0.4F));
+}
+
+TEMPLATE_TEST_CASE("Dense and Conv2d have the right gradients when fused", "", ReLU, Sigmoid, Tanh) {
+  Sequential model({2, 4, 4}, Stream(test_device()), 5);
+  model.add(Conv2d(2, 3, 3)).add(TestType()).add(Flatten()).add(Dense(12, 4)).add(TestType());
+  check_gradients(model, MeanSquaredError(), random_floats({2, 4}));
+}
+
+TEST_CASE("Conv2d and MaxPool2d have the right gradients, whatever the window") {
+  const auto [size, stride, padding] =
+      GENERATE(table<size_t, size_t, size_t>({{1, 1, 0}, {2, 2, 0}, {3, 2, 1}, {3, 1, 2}, {2, 3, 0}, {5, 1, 1}}));
+  const bool pools = GENERATE(false, true);
+  CAPTURE(size, stride, padding, pools);
+  Sequential model({2, GENERATE(6U, 7U), 7}, Stream(test_device()), 4);
+  model.add(Conv2d(2, 2, 2));
+  pools ? model.add(MaxPool2d(size, stride)) : model.add(Conv2d(2, 3, size, stride, padding));
+  Shape targets = model.output_shape();
+  targets.insert(targets.begin(), 2);
+  check_gradients(model, MeanSquaredError(), random_floats(targets));
+}
+
+TEST_CASE("Each loss has the right gradient") {
+  const Stream stream(test_device());
+  Sequential classifier({4}, stream);
+  check_gradients(classifier.add(Dense(4, 3)), SoftmaxCrossEntropy(), cycling_labels(5, 3));
+  Sequential ranker({3, 4}, stream);
+  check_gradients(ranker.add(Dense(4, 1)), ListNet(), Tensor::on_host<float>({3, 3}, {2, 0, 1, 3, 0, -1, -1, -1, -1}));
+  Sequential scorer({4}, stream);
+  check_gradients(scorer.add(Dense(4, 1)), MeanOutput(), random_floats({5}));
+}
+
+TEST_CASE("Ten steps match PyTorch's") {
+  const Stream stream(test_device());
+  Sequential images({2, 7, 8}, stream);
+  images.add(Conv2d(2, 3, 3, 1, 1)).add(ReLU()).add(MaxPool2d(2)).add(Conv2d(3, 4, 3, 2, 1)).add(Tanh());
+  check_against_pytorch("images", images.add(Flatten()).add(Dense(16, 5)), SoftmaxCrossEntropy(), Adam{0.01});
+
+  Sequential amounts({6}, stream);
+  amounts.add(Dense(6, 7)).add(Sigmoid()).add(Dense(7, 3)).add(Softmax());
+  check_against_pytorch("amounts", amounts, MeanSquaredError(), Sgd{0.5, 0.9});
+
+  Sequential lists({5, 3}, stream);
+  check_against_pytorch("lists", lists.add(Dense(3, 6)).add(ReLU()).add(Dense(6, 1)), ListNet(), Sgd{0.2});
+}
+
+TEST_CASE("Sizes that span several warps and blocks agree with the CPU device") {
+  const size_t width = GENERATE(1U, 33U, 257U, 700U);
+  Sequential model({2, 30, 31}, Stream(test_device()));
+  model.add(Conv2d(2, 3, 3)).add(ReLU()).add(MaxPool2d(3, 2)).add(Flatten()).add(Dropout(0.5F));
+  model.add(Dense(546, width)).add(Tanh()).add(Softmax()).add(Dense(width, width + 1));
+  const Dataset data(random_floats({67, 2, 30, 31}), cycling_labels(67, width + 1));
+  const std::optional<Mismatch> mismatch = check_parity(model, SoftmaxCrossEntropy(), data, Device::cpu(1));
+  CHECK((mismatch ? mismatch->layer + " " + mismatch->quantity : "") == "");
+}
+
+TEST_CASE("One update reaches every element of many parameters") {
+  Sequential model({40}, Stream(test_device()));
+  for (int layer = 0; layer < 9; ++layer) model.add(Dense(40, 40));
+  const Dataset data = Dataset(random_floats({3, 40}), random_floats({3, 40}, 2)).to(model.stream());
+  Floats expected = weights_of(model);
+  Trainer(model, MeanSquaredError(), Sgd{100}, data).step();
+  size_t at = 0;
+  for (const Parameter* parameter : model.parameters()) {
+    for (const float gradient : parameter->gradient.values<float>()) expected[at++] -= 100 * gradient;
+  }
+  CHECK(largest_difference(weights_of(model), expected) < 1e-5);
+}
+
+TEST_CASE("Huge scores give a finite loss, and accuracy counts the first of equal scores") {
+  Sequential model({3}, Stream(test_device()));
+  model.add(ReLU());
+  const Dataset data(Tensor::on_host<float>({3, 3}, {0, 2000, 0, 5, 5, 5, 5, 5, 5}), cycling_labels(3, 2));
+  const Metrics metrics = evaluate(model, SoftmaxCrossEntropy(), data.to(model.stream()));
+  CHECK(metrics.loss == Approx((2000 + 2 * std::log(3)) / 3));
+  CHECK(metrics.accuracy.value_or(0) == Approx(1.0 / 3));
+}
+
+TEST_CASE("Dropout drops its share in training, and nothing in prediction") {
+  Sequential model({10000}, Stream(test_device()));
+  model.add(Dropout(0.2F));
+  const Floats ones(10000, 1);
+  const Dataset data =
+      Dataset(Tensor::on_host({1, 10000}, ones), Tensor::on_host({1, 10000}, Floats(10000))).to(model.stream());
+  CHECK(compute_gradients(model, MeanSquaredError(), data).loss == Approx(1 / 0.8).epsilon(0.02));
+  CHECK(model.predict(data.inputs()).values<float>() == ones);
+}
+
+TEST_CASE("A shuffle is a permutation, and another key gives another") {
+  const size_t count = GENERATE(1U, 2U, 5U, 64U, 65U, 1000U);
+  std::vector<uint64_t> in_order(count);
+  std::iota(in_order.begin(), in_order.end(), 0);
+  const auto shuffle = [&](uint64_t key) {
+    std::vector<uint64_t> order = in_order;
+    for (uint64_t& place : order) place = nn::detail::shuffled(place, count, key);
+    return order;
+  };
+  CHECK(std::ranges::is_permutation(shuffle(1), in_order));
+  if (count > 5) CHECK((shuffle(1) != in_order && shuffle(1) != shuffle(2)));
+}
