@@ -1,1 +1,2 @@
 add_subdirectory(gpucheck)
+add_subdirectory(bench/nn)
