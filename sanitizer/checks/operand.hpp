@@ -1,0 +1,28 @@
+// The checks on an operation whose operands are declared: a cuBLAS call, or a launch described through the C API.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "checks/bad_copy.hpp"
+#include "core/finding.hpp"
+#include "core/scan.hpp"
+
+namespace gpucheck {
+
+struct Operand {
+  Extent extent;
+  bool reads = false;
+  bool writes = false;
+  std::string role;    // such as "C"
+  std::string advice;  // a fix for unwritten bytes that is better than the general one
+};
+
+// host-pointer, use-after-free and out-of-bounds.
+std::optional<Finding> check_operand_place(std::string_view operation, const Operand& operand, const CopyPlace& place,
+                                           bool device_reads_pageable, const Stack* stack);
+
+Finding unwritten_operand(std::string_view operation, const Operand& operand, const Allocation& buffer,
+                          const ScanCounts& poison, const Stack* stack);
+
+}  // namespace gpucheck

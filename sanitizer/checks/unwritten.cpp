@@ -1,0 +1,82 @@
+#include "checks/unwritten.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+namespace gpucheck {
+namespace {
+
+constexpr uint64_t kMaxStructWords = 128;
+constexpr uint64_t kMaxLoneStructWords = 64;
+// A gap at the very end could as well be an off-by-one, or a matrix's last column, so it passes only in small structs.
+constexpr uint64_t kMaxTailPaddedWords = 16;
+constexpr uint64_t kMaxLoneTailPaddedWords = 8;
+
+// Padding of a word or more comes before an 8- or 16-byte boundary, and is shorter than that alignment.
+bool is_padded_layout(const std::vector<bool>& unwritten, uint64_t max_tail_padded_words) {
+  const uint64_t words = unwritten.size();
+  const auto gap_words = static_cast<uint64_t>(std::count(unwritten.begin(), unwritten.end(), true));
+  if (words % 2 != 0 || gap_words == 0 || 2 * gap_words >= words) return false;
+  uint64_t run = 0;
+  for (uint64_t end = 1; end <= words; ++end) {
+    run = unwritten[end - 1] ? run + 1 : 0;
+    if (run == 0 || (end < words && unwritten[end])) continue;
+    if (run > 3 || end % (run == 1 ? 2 : 4) != 0) return false;
+    if (end == words && run == gap_words && words > max_tail_padded_words) return false;
+  }
+  return true;
+}
+
+bool is_array_of_padded(const ScanResult& scan, const Extent& scanned, uint64_t first, uint64_t period) {
+  // Only the ends of a large host block are poisoned, so the pattern may stop early.
+  uint64_t window = scan.sample_words;
+  while (window > 0 && !scan.sampled_unwritten(window - 1)) --window;
+  if (window < 4 * period) window = scan.sample_words;
+  if (first >= period || first + window < 2 * period) return false;
+
+  std::vector<uint64_t> seen(period);
+  std::vector<uint64_t> hits(period);
+  for (uint64_t i = 0; i < window; ++i) {
+    ++seen[(first + i) % period];
+    if (scan.sampled_unwritten(i)) ++hits[(first + i) % period];
+  }
+  // A small field shares its word with padding, and now and then equals the poison that it replaced.
+  std::vector<bool> layout(period);
+  uint64_t in_layout = 0;
+  for (uint64_t column = 0; column < period; ++column) {
+    layout[column] = hits[column] == seen[column] && (column >= first || seen[column] > 1) && hits[column] != 0;
+    if (layout[column]) in_layout += hits[column];
+  }
+  const uint64_t sampled = std::accumulate(hits.begin(), hits.end(), uint64_t{0});
+  const uint64_t expected = std::count(layout.begin(), layout.end(), true) * (scanned.bytes() / 4 / period + 1);
+  return (sampled - in_layout) * 20 <= sampled && scan.counts.found <= expected + expected / 20 &&
+         is_padded_layout(layout, kMaxTailPaddedWords);
+}
+
+}  // namespace
+
+bool holds_poison(const ScanResult& scan, const Extent& scanned) {
+  const ScanCounts& counts = scan.counts;
+  if (counts.found == 0) return false;
+  if (counts.solid_chunks != 0 || counts.lookalikes == 0) return true;
+  const bool dense_with_lookalikes = counts.lookalikes * 64 > scanned.bytes() / 4;
+  return counts.pairs != 0 && !dense_with_lookalikes;
+}
+
+bool is_struct_padding(const ScanResult& scan, const Extent& scanned) {
+  if (scan.counts.found == 0 || scan.counts.solid_chunks != 0) return false;
+  const uint64_t first = (scan.counts.first - scanned.address) / 4;
+  const uint64_t words = scanned.row_bytes / 4;
+  if (scanned.is_contiguous() && words <= kMaxLoneStructWords) {
+    std::vector<bool> layout(words);
+    for (uint64_t i = 0; i < scan.sample_words && first + i < words; ++i) layout[first + i] = scan.sampled_unwritten(i);
+    if (is_padded_layout(layout, kMaxLoneTailPaddedWords)) return true;
+  }
+  for (uint64_t period = 4; period <= kMaxStructWords; period += 2) {
+    if (is_array_of_padded(scan, scanned, first, period)) return true;
+  }
+  return false;
+}
+
+}  // namespace gpucheck

@@ -1,0 +1,14 @@
+// Whether the poison that a scan found is a fault.
+#pragma once
+
+#include "core/scan.hpp"
+
+namespace gpucheck {
+
+// True if the scan found poison that written data is unlikely to have matched by chance.
+bool holds_poison(const ScanResult& scan, const Extent& scanned);
+
+// True if the poison lies where a compiler would put padding, in one struct or in an array of them.
+bool is_struct_padding(const ScanResult& scan, const Extent& scanned);
+
+}  // namespace gpucheck

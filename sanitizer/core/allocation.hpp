@@ -1,0 +1,103 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "core/extent.hpp"
+#include "core/stacks.hpp"
+
+namespace gpucheck {
+
+class Backend;
+struct Finding;
+
+enum class Space { device, managed, pinned, pageable };
+
+enum class Allocator {
+  plain,
+  stream_ordered,
+  managed,
+  pinned,
+  registered,
+  mapped,  // virtual memory management
+  symbol,
+  emulated,
+  pool_block,
+  host_heap,
+};
+
+enum class Life {
+  live,
+  held,      // freed, and its address cannot have been given to anything else
+  released,  // freed, and its address may now belong to something that was never reported
+};
+
+struct Allocation {
+  Address address = 0;
+  uint64_t bytes = 0;
+  uint64_t red_zone = 0;
+  uint64_t row_bytes = 0;  // these two are set for pitched memory
+  uint64_t pitch = 0;
+  Allocator allocator = Allocator::plain;
+  Space space = Space::device;
+  Backend* backend = nullptr;  // whose kernels can reach it, if any
+  std::string name;
+
+  Life life = Life::live;
+  bool judged = true;  // false when its contents, bounds and lifetime are not the program's concern
+  bool is_pool = false;
+  bool may_leak = false;
+
+  bool may_hold_poison = false;
+  bool unpoisoned = false;      // it may hold unwritten bytes that cannot be told from written ones
+  bool fresh = false;           // nothing can have written to it yet
+  bool red_zone_armed = false;  // the red zone was filled, and no overrun has been reported
+  bool freed_fill = false;
+  uint32_t generation = 0;  // grows when poison may have come in, which outdates the scans under way
+  uint32_t uploads = 0;
+  uint64_t written_prefix = 0;
+  uint64_t reported_launch = 0;  // the declared launch whose read of poison has been reported
+
+  const Stack* allocated_at = nullptr;
+  const Stack* written_at = nullptr;
+  const Stack* freed_at = nullptr;
+  uint64_t allocated_launch = 0;  // launches made before it was allocated, and before it was freed
+  uint64_t freed_launch = 0;
+  uint64_t used_launch = 0;
+
+  // A kernel moved poison in here. That becomes a finding only if the poison is then used.
+  std::shared_ptr<const Finding> poison_moved_in;
+
+  Address end() const { return address + bytes; }
+  Address red_zone_end() const { return end() + red_zone; }
+  bool is_live() const { return life == Life::live; }
+  Extent whole() const { return {address, bytes}; }
+  Extent red_zone_extent() const { return {end(), red_zone}; }
+  // Without the padding of pitched rows.
+  Extent payload() const { return pitch == 0 ? whole() : Extent{address, row_bytes, bytes / pitch, pitch}; }
+
+  // Call this after a write that is known to store no poison.
+  void note_write(const Extent& written, const Stack* stack) {
+    fresh = false;
+    written_at = stack;
+    if (written.is_contiguous() && written.address <= address + written_prefix) {
+      written_prefix = std::max(written_prefix, written.end() - address);
+    }
+    if (written_prefix >= bytes || (written.address == address && written.bytes() >= payload().bytes())) {
+      may_hold_poison = unpoisoned = false;
+      poison_moved_in = nullptr;
+    }
+  }
+
+  void note_poison() {
+    may_hold_poison = true;
+    written_prefix = 0;
+    ++generation;
+  }
+};
+
+using AllocationPtr = std::shared_ptr<Allocation>;
+
+}  // namespace gpucheck

@@ -1,0 +1,75 @@
+#include "core/allocation_map.hpp"
+
+namespace gpucheck {
+namespace {
+
+AllocationPtr find_in(const std::map<Address, AllocationPtr>& level, Address address) {
+  auto after = level.upper_bound(address);
+  if (after == level.begin()) return nullptr;
+  const AllocationPtr& candidate = (--after)->second;
+  return address < candidate->red_zone_end() ? candidate : nullptr;
+}
+
+void erase_overlapping(std::map<Address, AllocationPtr>& level, Address begin, Address end) {
+  auto first = level.lower_bound(begin);
+  if (first != level.begin() && std::prev(first)->second->red_zone_end() > begin) --first;
+  while (first != level.end() && first->first < end) first = level.erase(first);
+}
+
+}  // namespace
+
+void AllocationMap::insert(const AllocationPtr& allocation) {
+  erase_overlapping(blocks_, allocation->address, allocation->red_zone_end());
+  Level& level = level_of(*allocation);
+  if (&level == &outer_) erase_overlapping(outer_, allocation->address, allocation->red_zone_end());
+  level[allocation->address] = allocation;
+}
+
+AllocationPtr AllocationMap::find(Address address) const {
+  AllocationPtr block = find_in(blocks_, address);
+  return block ? block : find_outer(address);
+}
+
+AllocationPtr AllocationMap::find_outer(Address address) const { return find_in(outer_, address); }
+
+void AllocationMap::remember(const AllocationPtr& freed) {
+  remembered_.push_back(freed);
+  if (remembered_.size() <= kMaxRemembered) return;
+  if (const AllocationPtr oldest = remembered_.front().lock()) erase(*oldest);
+  remembered_.pop_front();
+}
+
+void AllocationMap::erase(const Allocation& allocation) {
+  Level& level = level_of(allocation);
+  const auto entry = level.find(allocation.address);
+  if (entry == level.end() || entry->second.get() != &allocation) return;
+  if (allocation.is_pool) erase_blocks_of(allocation);
+  level.erase(entry);
+}
+
+void AllocationMap::erase_blocks_of(const Allocation& pool) { erase_overlapping(blocks_, pool.address, pool.end()); }
+
+std::vector<AllocationPtr> AllocationMap::innermost(const std::function<bool(const Allocation&)>& wanted) const {
+  std::vector<AllocationPtr> found;
+  for (const auto& [address, allocation] : outer_) {
+    if (!allocation->is_pool) {
+      if (wanted(*allocation)) found.push_back(allocation);
+      continue;
+    }
+    for (auto block = blocks_.lower_bound(address); block != blocks_.end() && block->first < allocation->end();
+         ++block) {
+      if (wanted(*block->second)) found.push_back(block->second);
+    }
+  }
+  return found;
+}
+
+std::vector<AllocationPtr> AllocationMap::outer(const std::function<bool(const Allocation&)>& wanted) const {
+  std::vector<AllocationPtr> found;
+  for (const auto& [address, allocation] : outer_) {
+    if (wanted(*allocation)) found.push_back(allocation);
+  }
+  return found;
+}
+
+}  // namespace gpucheck

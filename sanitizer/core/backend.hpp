@@ -1,0 +1,80 @@
+// What the engine needs from a device, in terms that have no CUDA in them.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/allocation.hpp"
+#include "core/finding.hpp"
+#include "core/scan.hpp"
+#include "core/trace_data.hpp"
+
+namespace gpucheck {
+
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+// Work of ours that is queued on a device.
+class Ticket {
+ public:
+  virtual ~Ticket() = default;
+  // Any thread may ask, at any time: it makes no driver call.
+  virtual bool ready() const = 0;
+  // False if the time ran out or the device failed.
+  virtual bool wait(Seconds limit) = 0;
+};
+
+class ScanTicket : public Ticket {
+ public:
+  virtual const ScanResult& result(size_t job) const = 0;
+};
+
+struct TraceResult {
+  std::vector<TraceHit> hits;        // in the order in which they happened
+  std::vector<TraceRegion> regions;  // empty unless the launch ran to its end
+  TraceEvidence evidence{};
+};
+
+class TraceTicket : public Ticket {
+ public:
+  // Before the ticket is ready, this gives the hits so far.
+  virtual TraceResult result() const = 0;
+  virtual KernelPlace locate(uint64_t pc) const = 0;
+};
+
+// One context on one device. It outlives every allocation and finding that points to it.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  virtual const std::string& name() const = 0;
+  virtual bool reads_pageable_memory() const { return false; }
+  // These queue up to kMaxJobs jobs, and return false or null if they could not.
+  virtual bool fill(void* stream, std::span<const Job> jobs) = 0;
+  virtual std::shared_ptr<ScanTicket> submit(void* stream, std::span<const Job> jobs) = 0;
+};
+
+// Where work runs. Without a backend nothing may be queued, as on a stream that is being captured.
+struct Queue {
+  Backend* backend = nullptr;
+  void* stream = nullptr;
+
+  bool reaches(const Allocation& allocation) const { return backend != nullptr && allocation.backend == backend; }
+};
+
+// What the process knows about addresses that the engine has no live record of.
+class AddressSpace {
+ public:
+  virtual ~AddressSpace() = default;
+  // Memory that the driver knows, such as a `__device__` variable or an import.
+  virtual std::optional<Allocation> driver_memory(Address address) = 0;
+  virtual bool is_host_memory(Address address) = 0;
+  // A block of the C heap. The first call is fast; the second searches, and also finds its stack.
+  virtual std::optional<uint64_t> heap_block_bytes(Address start) = 0;
+  virtual std::optional<Allocation> heap_block_around(Address address) = 0;
+};
+
+}  // namespace gpucheck

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "core/backend.hpp"
+
+namespace gpucheck {
+
+// Rations repeated checks to a share of wall time. Every claimant is served once a round, and a round ends only when
+// nobody who is still unserved has been asking, so the least-checked work goes first. Not thread-safe.
+class Budget {
+ public:
+  struct Turn {
+    uint64_t round = 0;
+  };
+
+  // The credit is spent first. It is counted, not timed, so that a short program is checked the same way on every run.
+  Budget(double share, uint64_t credit) : share_(share), credit_(credit) {}
+
+  bool has_credit() const { return credit_ > 0; }
+
+  bool allows(Turn& turn, Seconds cost, Clock::time_point now = Clock::now()) {
+    if (credit_ > 0) {
+      credit_ -= std::min(credit_, std::max<uint64_t>(1, static_cast<uint64_t>(cost / kCreditUnit)));
+      return true;
+    }
+    if (refilled_ == Clock::time_point{}) refilled_ = now;
+    balance_ = std::min<Seconds>(balance_ + share_ * (now - refilled_), 2 * kIdleBalance);
+    refilled_ = now;
+    if (balance_ <= Seconds{0}) return false;
+    if (turn.round == round_) {
+      if (balance_ < kIdleBalance) return false;
+      ++round_;
+    }
+    turn.round = round_;
+    charge(cost);
+    return true;
+  }
+
+  void charge(Seconds cost) { balance_ -= cost; }
+
+  // A launch, and the bytes at a little under the bandwidth of a data-centre GPU.
+  static Seconds cost_of_job(uint64_t bytes) { return kCreditUnit + Seconds{static_cast<double>(bytes) / 2e12}; }
+
+ private:
+  static constexpr Seconds kCreditUnit{5e-6};
+  static constexpr Seconds kIdleBalance{1e-3};
+
+  double share_;
+  uint64_t credit_;
+  uint64_t round_ = 1;
+  Seconds balance_{0};
+  Clock::time_point refilled_;
+};
+
+}  // namespace gpucheck

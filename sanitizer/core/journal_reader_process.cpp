@@ -1,0 +1,69 @@
+#include "core/journal_reader_process.hpp"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+namespace gpucheck {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string find_command() {
+  Dl_info engine{};
+  std::error_code error;
+  if (dladdr(reinterpret_cast<void*>(&find_command), &engine) != 0) {
+    const fs::path beside = fs::canonical(engine.dli_fname, error).parent_path().parent_path() / "bin/gpucheck";
+    if (!error && access(beside.c_str(), X_OK) == 0) return beside;
+  }
+  return "gpucheck";
+}
+
+bool run_to_end(std::string command, std::string folder) {
+  std::string verb = "follow";
+  std::string pid = std::to_string(getpid());
+  const std::array<char*, 5> arguments = {command.data(), verb.data(), folder.data(), pid.data(), nullptr};
+  std::vector<char*> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!std::string_view(*entry).starts_with("LD_PRELOAD=")) environment.push_back(*entry);
+  }
+  environment.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, command.c_str(), &actions, nullptr, arguments.data(), environment.data());
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return false;
+
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status == 0;  // also when the program's own handler has reaped it
+}
+
+}  // namespace
+
+std::string start_journal_reader() {
+  std::error_code error;
+  std::string folder = fs::temp_directory_path(error) / "gpucheck-XXXXXX";
+  if (error || mkdtemp(folder.data()) == nullptr) return {};
+  const fs::path marker = fs::path(folder) / "loaded";
+  close(open(marker.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  if (run_to_end(find_command(), folder)) return folder;
+  fs::remove_all(folder, error);
+  return {};
+}
+
+}  // namespace gpucheck

@@ -1,0 +1,93 @@
+#include "core/modules.hpp"
+
+#include <link.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <vector>
+
+namespace gpucheck {
+namespace {
+
+constexpr auto kPlumbing = std::to_array<std::string_view>({"libcuda.so", "libcudart", "libsanitizer-", "libcupti"});
+constexpr auto kVendor = std::to_array<std::string_view>(
+    {"libcublas", "libcudnn", "libcufft", "libcurand", "libcusolver", "libcusparse", "libcutensor", "libcudss",
+     "libcufile", "libnccl", "libnvshmem", "libnpp", "libnvjpeg", "libnvinfer", "libnvcuvid", "libnvidia-"});
+constexpr auto kFramework = std::to_array<std::string_view>({"libtorch", "libc10", "libtensorflow", "libonnxruntime"});
+
+uint64_t loader_generation() {
+  uint64_t generation = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* out) {
+        *static_cast<uint64_t*>(out) = info->dlpi_adds + info->dlpi_subs;
+        return 1;
+      },
+      &generation);
+  return generation;
+}
+
+std::string absolute_path(const char* name) {
+  std::error_code ignored;
+  if (*name == '\0') return std::filesystem::read_symlink("/proc/self/exe", ignored);
+  return std::filesystem::absolute(name, ignored);
+}
+
+}  // namespace
+
+Origin origin_of_library(std::string_view path) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  const auto is_one_of = [name](const auto& prefixes) {
+    return std::ranges::any_of(prefixes, [name](std::string_view prefix) { return name.starts_with(prefix); });
+  };
+  if (name.starts_with("libgpucheck.so")) return Origin::engine;
+  if (is_one_of(kPlumbing)) return Origin::plumbing;
+  if (is_one_of(kVendor)) return Origin::vendor;
+  if (is_one_of(kFramework) || path.find("-packages/") != std::string_view::npos) return Origin::framework;
+  return Origin::program;
+}
+
+const Module* ModuleTable::find(Address pc) {
+  if (const uint64_t generation = loader_generation(); generation != generation_) {
+    generation_ = generation;
+    refresh();
+  }
+  auto after = segments_.upper_bound(pc);
+  if (after == segments_.begin() || pc >= (--after)->second.end) return nullptr;
+  return after->second.module;
+}
+
+void ModuleTable::refresh() {
+  struct Loaded {
+    std::string name;
+    Address load_bias, begin, end;
+  };
+  std::vector<Loaded> loaded;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* out) {
+        for (int i = 0; i < info->dlpi_phnum; ++i) {
+          const auto& header = info->dlpi_phdr[i];
+          if (header.p_type != PT_LOAD || (header.p_flags & PF_X) == 0) continue;
+          const Address begin = info->dlpi_addr + header.p_vaddr;
+          static_cast<std::vector<Loaded>*>(out)->push_back(
+              {info->dlpi_name, info->dlpi_addr, begin, begin + header.p_memsz});
+        }
+        return 0;
+      },
+      &loaded);
+
+  std::map<Address, Segment> segments;
+  for (const Loaded& segment : loaded) {
+    const auto known = segments_.find(segment.begin);
+    if (known != segments_.end() && known->second.end == segment.end) {
+      segments.insert(*known);
+      continue;
+    }
+    const std::string path = absolute_path(segment.name.c_str());
+    modules_.push_back({path, segment.load_bias, origin_of_library(path)});
+    segments[segment.begin] = {segment.end, &modules_.back()};
+  }
+  segments_ = std::move(segments);
+}
+
+}  // namespace gpucheck

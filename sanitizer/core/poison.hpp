@@ -1,0 +1,46 @@
+// The poison words. This header is compiled for the host and for the device.
+#pragma once
+
+#include <cstdint>
+
+#ifdef __CUDACC__
+#define GPUCHECK_HOST_DEVICE __host__ __device__ __forceinline__
+#else
+#define GPUCHECK_HOST_DEVICE inline
+#endif
+
+namespace gpucheck {
+
+// Each tag is a quiet NaN as fp16, bf16, fp32 and, doubled, as fp64.
+struct Tags {
+  uint32_t fresh;
+  uint32_t host;
+  uint32_t freed;
+  uint32_t red_zone;
+
+  GPUCHECK_HOST_DEVICE bool is_unwritten(uint32_t word) const { return word == fresh || word == host; }
+
+  // Random bits fall in the tags' range once in 1,024 words. Ordinary floats and integers, with their usual NaNs and
+  // INT_MAX, never do. So such words nearby show that a match may be chance.
+  GPUCHECK_HOST_DEVICE bool is_lookalike(uint32_t word) const {
+    return word - 0x7FC00001U < 0x003FFFFEU && !is_unwritten(word) && word != freed && word != red_zone &&
+           word != 0x7FF80000U && word != 0x7FF00000U && word != 0x7FFF0000U;  // halves of usual NaNs and infinity
+  }
+};
+
+constexpr Tags tags_for_seed(uint64_t seed) {
+  // Upper halves below 0x7FF8 signal as fp64. The four tags differ in both halves.
+  const auto tag = [seed](uint64_t index) {
+    const uint64_t upper = 0x7FF8 + (seed % 7 + index) % 7;
+    const uint64_t lower = 0x7F81 + (seed / 7 % 126 + 29 * index) % 126;
+    return static_cast<uint32_t>(upper << 16 | lower);
+  };
+  return {tag(0), tag(1), tag(2), tag(3)};
+}
+
+// A tag lies on aligned words, wherever a fill starts.
+GPUCHECK_HOST_DEVICE uint8_t tag_byte(uint32_t tag, uint64_t address) {
+  return static_cast<uint8_t>(tag >> (8 * (address & 3)));
+}
+
+}  // namespace gpucheck

@@ -1,0 +1,90 @@
+// Fills and scans: what they are asked, what they answer, and the steps that the CPU and the kernels share.
+#pragma once
+
+#include <cstdint>
+
+#include "core/extent.hpp"
+#include "core/poison.hpp"
+
+namespace gpucheck {
+
+struct Job {
+  enum class Kind : uint32_t {
+    fill,    // write `tag`
+    scan,    // look for unwritten words
+    verify,  // look for bytes that no longer hold `tag`, and restore them
+  };
+
+  Kind kind;
+  uint32_t tag;
+  Extent extent;
+};
+
+inline constexpr uint32_t kMaxJobs = 8;  // in one submission
+inline constexpr uint32_t kSampleWords = 1024;
+inline constexpr uint64_t kChunkBytes = 16;
+
+struct ScanCounts {
+  uint64_t found = 0;  // unwritten words, or for `verify` changed bytes
+  uint64_t pairs = 0;  // adjacent unwritten words
+  uint64_t solid_chunks = 0;
+  uint64_t lookalikes = 0;
+  Address first = UINT64_MAX;
+  Address end = 0;
+
+  GPUCHECK_HOST_DEVICE void note(Address at, uint64_t bytes) {
+    ++found;
+    if (at < first) first = at;
+    if (at + bytes > end) end = at + bytes;
+  }
+};
+
+struct ScanResult {
+  ScanCounts counts;
+  // Which words are unwritten, from `first` on, as far as its row goes. This shows the rhythm of struct padding.
+  uint32_t sample_words = 0;
+  uint32_t sample[kSampleWords / 32] = {};  // NOLINT(modernize-avoid-c-arrays): device code
+
+  bool sampled_unwritten(uint32_t word) const { return (sample[word / 32] >> (word % 32) & 1) != 0; }
+};
+
+struct alignas(kChunkBytes) Chunk {
+  uint32_t words[4];  // NOLINT(modernize-avoid-c-arrays): device code
+};
+
+// Counts the words of the aligned chunk at `at` that lie wholly inside [begin, end).
+GPUCHECK_HOST_DEVICE void scan_chunk(const Chunk& chunk, Address at, Address begin, Address end, const Tags& tags,
+                                     ScanCounts& counts) {
+  bool any_nan = false;
+  for (const uint32_t word : chunk.words) any_nan |= word >> 22 == 0x1FF;
+  if (!any_nan) return;
+
+  uint32_t mask = 0;
+  for (uint32_t i = 0; i < 4; ++i) {
+    const Address word_at = at + uint64_t{4} * i;
+    if (word_at < begin || word_at + 4 > end) continue;
+    if (tags.is_unwritten(chunk.words[i])) {
+      mask |= 1U << i;
+      counts.note(word_at, 4);
+    } else if (tags.is_lookalike(chunk.words[i])) {
+      ++counts.lookalikes;
+    }
+  }
+  if ((mask & mask >> 1) != 0) ++counts.pairs;
+  if (mask == 0xF) ++counts.solid_chunks;
+}
+
+GPUCHECK_HOST_DEVICE uint32_t words_to_sample(const Extent& extent, Address first) {
+  uint64_t in_row = first - extent.address;
+  if (extent.planes > 1 && extent.plane_pitch != 0) in_row %= extent.plane_pitch;
+  if (extent.rows > 1 && extent.pitch != 0) in_row %= extent.pitch;
+  const uint64_t left = in_row < extent.row_bytes ? (extent.row_bytes - in_row) / 4 : 0;
+  return left < kSampleWords ? static_cast<uint32_t>(left) : kSampleWords;
+}
+
+void fill_on_cpu(Address begin, Address end, uint32_t tag);
+
+// Carries out a job on memory that the CPU reaches at each address plus `view_offset`.
+ScanResult run_on_cpu(const Job& job, const Tags& tags, int64_t view_offset = 0);
+
+}  // namespace gpucheck

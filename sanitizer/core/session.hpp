@@ -1,0 +1,103 @@
+#pragma once
+
+#include <mutex>
+#include <utility>
+
+#include "core/allocation_map.hpp"
+#include "core/backend.hpp"
+#include "core/budget.hpp"
+#include "core/options.hpp"
+#include "core/patience.hpp"
+#include "core/pending_work.hpp"
+#include "core/reporter.hpp"
+#include "core/stacks.hpp"
+
+namespace gpucheck {
+
+// A call site's claim on the budget. What is new is always checked.
+struct SiteTurn {
+  static constexpr uint32_t kFreeChecks = 4;
+
+  bool take(Budget& budget, Seconds cost) {
+    if (checks == kFreeChecks) return budget.allows(turn, cost);
+    ++checks;
+    return true;
+  }
+
+  uint32_t checks = 0;
+  Budget::Turn turn;
+};
+
+// The state that all of the engine's watches share.
+struct Session {
+  static constexpr uint64_t kStartingCredit = 36000;
+  static constexpr uint64_t kRedZoneCredit = 4000;
+
+  Session(const Options& options, const Tags& tags, Sink& sink, AddressSpace& addresses)
+      : options(options),
+        tags(tags),
+        sink(sink),
+        addresses(addresses),
+        stacks(options.stack_depth),
+        reporter(sink),
+        scan_budget(options.budget * 0.5, options.trace == TraceMode::all ? UINT64_MAX : kStartingCredit),
+        trace_budget(options.budget * 0.35, 0),
+        red_zone_budget(options.budget * 0.15, kRedZoneCredit) {}
+
+  uint64_t count(Counter counter) { return sink.tally()[counter].fetch_add(1, std::memory_order_relaxed) + 1; }
+  uint64_t launches() { return sink.tally()[Counter::launches].load(std::memory_order_relaxed); }
+
+  // Judges the scans and traces that have finished.
+  void collect() {
+    if (pending.empty()) return;
+    const std::lock_guard lock(mutex);
+    pending.judge_all();
+  }
+
+  // What lies at `address`, or null for pageable host memory and wild pointers. Call it with the lock held.
+  AllocationPtr locate(Address address) {
+    AllocationPtr tracked = allocations.find(address);
+    if (tracked && tracked->life != Life::released) return tracked;
+    if (auto foreign = addresses.driver_memory(address)) return std::make_shared<Allocation>(std::move(*foreign));
+    if (!tracked || !addresses.is_host_memory(address)) return tracked;
+    allocations.erase(*tracked);
+    return nullptr;
+  }
+
+  // Where the usable memory that starts with `allocation` ends, looking no further than `wanted`. Virtual memory
+  // mappings that adjoin are one buffer to the program.
+  Address usable_end(const Allocation& allocation, Address wanted) const {
+    Address end = allocation.end();
+    while (allocation.allocator == Allocator::mapped && end < wanted) {
+      const AllocationPtr next = allocations.find_outer(end);
+      if (!next || next->allocator != Allocator::mapped || !next->is_live()) break;
+      end = next->end();
+    }
+    return end;
+  }
+
+  // Reports the use of a buffer's poison, and with it the kernel that moved the poison there.
+  void report_poison(Finding finding, Allocation& buffer) {
+    if (const auto source = std::exchange(buffer.poison_moved_in, nullptr)) reporter.report(*source);
+    reporter.report(std::move(finding));
+  }
+
+  const Options options;
+  const Tags tags;
+  Sink& sink;
+  AddressSpace& addresses;
+  StackTable stacks;
+  Reporter reporter;
+  Patience patience;
+
+  // Guards what follows, and every Allocation. Never hold it across a call that queues work or waits: the queue may be
+  // full behind a kernel that waits for another thread, which would in turn wait for the lock.
+  std::mutex mutex;
+  AllocationMap allocations;
+  PendingWork pending;
+  Budget scan_budget;
+  Budget trace_budget;
+  Budget red_zone_budget;
+};
+
+}  // namespace gpucheck

@@ -1,0 +1,171 @@
+#include "watch/copy_watch.hpp"
+
+#include "checks/uninit_copy.hpp"
+#include "checks/unwritten.hpp"
+
+namespace gpucheck {
+namespace {
+
+// Up to here the CPU scans faster than a launch.
+constexpr uint64_t kMaxCpuScanBytes = 32 << 10;
+
+bool is_on_device(const CopySide& side, const CopyPlace& place) {
+  return side.claim == Claim::opaque || place.space() == Space::device || place.space() == Space::managed;
+}
+
+Counter kind_of(const CopyWatch::Plan& plan) {
+  if (plan.copy.is_memset) return Counter::memsets;
+  const bool from_device = is_on_device(plan.copy.from, plan.from);
+  const bool to_device = is_on_device(plan.copy.to, plan.to);
+  return from_device == to_device ? Counter::device_copies : to_device ? Counter::uploads : Counter::downloads;
+}
+
+bool reaches_our_bytes(const CopySide& side, const CopyPlace& place) {
+  const Allocation* buffer = place.allocation.get();
+  return buffer != nullptr &&
+         (buffer->life == Life::held || (buffer->red_zone != 0 && side.extent.end() > buffer->end()));
+}
+
+}  // namespace
+
+bool CopyWatch::Plan::is_download() const { return kind_of(*this) == Counter::downloads; }
+
+CopyPlace CopyWatch::place_of(const CopySide& side) {
+  if (side.claim == Claim::opaque) return {};
+  if (AllocationPtr buffer = session_.locate(side.extent.address)) {
+    const Address end = session_.usable_end(*buffer, side.extent.end());
+    return {std::move(buffer), end};
+  }
+  const std::optional<uint64_t> heap_bytes = session_.addresses.heap_block_bytes(side.extent.address);
+  if (!heap_bytes || side.extent.end() <= side.extent.address + *heap_bytes) return {};
+  const std::optional<Allocation> block = session_.addresses.heap_block_around(side.extent.address);
+  return block ? CopyPlace{std::make_shared<Allocation>(*block), block->end()} : CopyPlace{};
+}
+
+CopyWatch::Plan CopyWatch::plan(const Copy& copy, const Stack* stack) {
+  Plan plan{copy, stack};
+  if (copy.to.extent.empty()) return plan;
+  plan.copy.to.extent = copy.to.extent.simplified();
+  plan.copy.from.extent = copy.from.extent.simplified();
+  const std::lock_guard lock(session_.mutex);
+  session_.pending.judge_oldest();
+  plan.to = place_of(plan.copy.to);
+  plan.from = place_of(plan.copy.from);
+  if (auto fault =
+          check_copy(plan.copy.to, plan.to, plan.copy.from, plan.from, copy.is_memset ? "memset" : "copy", stack)) {
+    plan.faulty = true;
+    plan.refused = reaches_our_bytes(copy.to, plan.to) || reaches_our_bytes(copy.from, plan.from);
+    session_.reporter.report(std::move(*fault));
+  }
+  return plan;
+}
+
+bool CopyWatch::takes_turn(const Plan& plan) {
+  return plan.copy.is_emulated ||
+         sites_[plan.stack].take(session_.scan_budget, Budget::cost_of_job(plan.copy.to.extent.bytes()));
+}
+
+void CopyWatch::before(Plan& plan) {
+  const AllocationPtr& source = plan.from.allocation;
+  if (plan.faulty || !source || !plan.is_download()) return;
+  const Queue& queue = plan.copy.queue;
+  std::unique_lock lock(session_.mutex);
+  if (!source->may_hold_poison) {
+    if (source->unpoisoned) session_.count(Counter::copies_unscanned);
+    return;
+  }
+  const uint32_t generation = source->generation;
+  const Job job{Job::Kind::scan, 0, plan.copy.from.extent};
+  if (queue.reaches(*source) && takes_turn(plan)) {
+    lock.unlock();
+    plan.scan = queue.backend->submit(queue.stream, {&job, 1});
+    lock.lock();
+  }
+  if (!plan.scan) {
+    session_.count(Counter::copies_unscanned);
+    return;
+  }
+  session_.pending.add(queue.backend, plan.scan, [=, this, ticket = plan.scan, stack = plan.stack](bool finished) {
+    if (!finished) return;
+    const ScanResult& scan = ticket->result(0);
+    if (auto finding =
+            check_copied_bytes(Check::uninit_download, scan, job.extent, job.extent.address, source.get(), stack)) {
+      session_.report_poison(std::move(*finding), *source);
+    } else if (scan.counts.found == 0 && job.extent.bytes() >= source->payload().bytes() &&
+               source->generation == generation) {
+      source->may_hold_poison = false;
+    }
+  });
+}
+
+void CopyWatch::after(Plan& plan) {
+  if (plan.copy.to.extent.empty()) return;
+  const Counter kind = kind_of(plan);
+  if (is_on_device(plan.copy.from, plan.from) || is_on_device(plan.copy.to, plan.to)) session_.count(kind);
+  {
+    const std::lock_guard lock(session_.mutex);
+    Allocation* from = plan.from.allocation.get();
+    if (from != nullptr) from->used_launch = session_.launches();
+    if (Allocation* to = plan.to.allocation.get()) {
+      to->used_launch = session_.launches();
+      to->note_write(plan.copy.to.extent, plan.stack);
+      if (kind == Counter::uploads) ++to->uploads;
+      if (kind == Counter::device_copies && from != nullptr && from->may_hold_poison && to->judged) {
+        to->note_poison();
+        if (from->poison_moved_in) to->poison_moved_in = from->poison_moved_in;
+      }
+    }
+  }
+  if (kind == Counter::uploads && !plan.faulty && session_.options.poison) check_upload(plan);
+  if (!plan.copy.blocking) return;
+  if (plan.scan) session_.patience.wait_for(*plan.scan);
+  session_.collect();
+}
+
+void CopyWatch::check_upload(Plan& plan) {
+  const Copy& copy = plan.copy;
+  const AllocationPtr& to = plan.to.allocation;
+  if (to && !to->judged && plan.stack->origin == Origin::vendor) return;
+  // Pinned memory is read later, in stream order, so what it holds now says nothing.
+  const bool source_is_settled = copy.blocking || (plan.from.space() == Space::pageable && !copy.deferred);
+  const bool on_device = to && copy.queue.reaches(*to) && !copy.is_emulated;
+  const bool on_cpu = source_is_settled && (copy.from.extent.bytes() <= kMaxCpuScanBytes || !on_device);
+
+  std::unique_lock lock(session_.mutex);
+  if (!(on_cpu || on_device) || !takes_turn(plan)) {
+    session_.count(Counter::copies_unscanned);
+    return;
+  }
+  lock.unlock();
+  const Job job{Job::Kind::scan, 0, on_cpu ? copy.from.extent : copy.to.extent};
+  if (on_cpu) {
+    const ScanResult scan = run_on_cpu(job, session_.tags);
+    lock.lock();
+    judge_upload(plan, scan, job.extent);
+    return;
+  }
+  plan.scan = copy.queue.backend->submit(copy.queue.stream, {&job, 1});
+  if (!plan.scan) {
+    session_.count(Counter::copies_unscanned);
+    return;
+  }
+  lock.lock();
+  session_.pending.add(copy.queue.backend, plan.scan, [this, plan, job](bool finished) {
+    if (finished) judge_upload(plan, plan.scan->result(0), job.extent);
+  });
+}
+
+void CopyWatch::judge_upload(const Plan& plan, const ScanResult& scan, const Extent& scanned) {
+  if (!holds_poison(scan, scanned)) return;
+  if (plan.to.allocation && plan.to.allocation->judged) plan.to.allocation->note_poison();
+  if (is_struct_padding(scan, scanned)) return;
+  const Address source_address = plan.copy.from.extent.address;
+  const Allocation* source = plan.from.allocation.get();
+  const auto heap = source == nullptr ? session_.addresses.heap_block_around(source_address) : std::nullopt;
+  if (auto finding =
+          check_copied_bytes(Check::uninit_upload, scan, scanned, source_address, heap ? &*heap : source, plan.stack)) {
+    session_.reporter.report(std::move(*finding));
+  }
+}
+
+}  // namespace gpucheck

@@ -1,0 +1,59 @@
+// A launch of a kernel or a graph, as the hooks describe it.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "core/backend.hpp"
+
+namespace gpucheck {
+
+constexpr uint64_t mix(uint64_t hash, uint64_t value) {
+  hash = (hash ^ value) * 0x9E3779B97F4A7C15;
+  return (hash ^ hash >> 29) + 1;
+}
+
+// The types of a kernel's arguments are unknown, so every aligned word that could be an address is taken for one.
+struct Arguments {
+  struct Pointer {
+    Address address;
+    bool is_whole_argument;  // not a word of a struct, which may be padding that holds anything
+  };
+
+  void add(std::span<const std::byte> argument);
+  // For a graph, whose arguments are those of all its kernels.
+  void merge(const Arguments& other);
+  void drop_repeated_pointers();
+  uint64_t pointer_hash() const;
+
+  std::vector<Pointer> pointers;
+  uint64_t zeros = 0;   // a hash of which scalars are zero, since flags and counts pick a kernel's path
+  uint64_t values = 0;  // a hash of all that is not a pointer
+};
+
+struct Launch {
+  const void* code;  // the kernel, or the graph
+  std::string_view name;
+  uint64_t blocks;
+  uint64_t threads_per_block;
+  const Arguments& arguments;
+  Queue queue;
+  bool is_graph = false;
+};
+
+// Makes the launch that the program asked for.
+class Launcher {
+ public:
+  virtual ~Launcher() = default;
+  virtual bool can_trace() = 0;
+  virtual bool run() = 0;
+  // Null if nothing was launched.
+  virtual std::shared_ptr<TraceTicket> run_traced(std::span<const TraceRegion> regions) = 0;
+  // Where a graph's kernel was captured.
+  virtual std::vector<std::pair<std::string, const Stack*>> capture_sites() const { return {}; }
+};
+
+}  // namespace gpucheck

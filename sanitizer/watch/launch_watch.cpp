@@ -1,0 +1,256 @@
+#include "watch/launch_watch.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "checks/overwritten.hpp"
+#include "checks/poison_read.hpp"
+#include "checks/unwritten.hpp"
+
+namespace gpucheck {
+namespace {
+
+// Struct padding among the arguments can make every launch look new.
+constexpr uint32_t kMaxVariantsPerSite = 64;
+// Small launches of the program's own kernels are traced again for any new size or scalar, up to these limits.
+constexpr size_t kMaxExactTraces = 512;
+constexpr uint64_t kMaxExactThreads = 1 << 18;
+constexpr Seconds kMaxExactTraceTime{1};
+
+// A buffer that is only partly read is scanned whole if that is cheap, since it then need not be scanned again.
+bool is_worth_scanning_whole(const Allocation& buffer, const Extent& reads) {
+  return buffer.bytes <= std::max<uint64_t>(4 * reads.bytes(), 1 << 20);
+}
+
+// Memory in stream order may not exist yet, or any more, on a stream that only carries a pointer to it.
+bool is_safe_to_touch(const Allocation& buffer, const Use& use) {
+  return use.read || use.written || buffer.allocator == Allocator::plain;
+}
+
+}  // namespace
+
+bool LaunchWatch::launch(const Launch& launch, Launcher& launcher, const Stack* stack) {
+  const bool can_trace = launcher.can_trace();
+  Step step{launch, stack, session_.count(Counter::launches)};
+  std::unique_lock lock(session_.mutex);
+  session_.pending.judge_oldest();
+  last_launch_ = stack;
+  step.shape = shape_of(launch, stack, session_.allocations);
+  Signature& signature = *(step.signature = &signature_of(step.shape));
+  if (const auto under_way = signature.trace_under_way.lock(); under_way && !signature.traced) {
+    lock.unlock();
+    session_.patience.wait_for(*under_way);
+    lock.lock();
+    session_.pending.judge_all();
+  }
+  ++signature.launches;
+  find_targets(step);
+
+  Reason reason = can_trace ? reason_to_trace(step) : Reason::none;
+  Inputs inputs = Inputs::unchecked;
+  if (reason == Reason::none && signature.traced) {
+    inputs = scan_inputs(step, lock);
+    if (inputs == Inputs::poisoned && can_trace) reason = Reason::needed;
+  }
+  if (!can_trace) warn_of_freed_arguments(step);
+  lock.unlock();
+
+  const bool traced = reason != Reason::none && traces_.trace(launch, launcher, step.shape, signature, stack,
+                                                              step.number, reason == Reason::budget);
+  const bool launched = traced || launcher.run();
+  session_.count(traced                                ? Counter::launches_traced
+                 : launched && inputs == Inputs::clean ? Counter::launches_scanned
+                                                       : Counter::launches_skipped);
+  if (!launched) return false;
+
+  lock.lock();
+  if (traced) signature.trace_next = false;
+  for (size_t i = 0; i < step.shape.operands.size(); ++i) {
+    Allocation& buffer = *step.shape.operands[i].buffer;
+    buffer.used_launch = step.number;
+    const bool known = i < signature.uses.size();
+    if (!known || signature.uses[i].written) buffer.fresh = false;
+    if (known && signature.uses[i].written) buffer.written_at = stack;
+  }
+  if (!traced) verify_red_zones(step, lock);
+  return true;
+}
+
+Signature& LaunchWatch::signature_of(const LaunchShape& shape) {
+  if (const auto known = signatures_.find(shape.signature); known != signatures_.end()) return known->second;
+  if (++variants_by_site_[shape.site] <= kMaxVariantsPerSite) return signatures_[shape.signature];
+  return signatures_[mix(mix(shape.site, shape.operands.size()), shape.has_freed_operand ? 1 : 0)];
+}
+
+void LaunchWatch::find_targets(Step& step) {
+  Signature& signature = *step.signature;
+  step.targets.reserve(step.shape.operands.size() + signature.reached.size());
+  for (size_t i = 0; i < step.shape.operands.size(); ++i) {
+    step.targets.push_back({step.shape.operands[i], i < signature.uses.size() ? signature.uses[i] : Use{}, i});
+  }
+  for (const auto& [weak, use] : signature.reached) {
+    const AllocationPtr buffer = weak.lock();
+    if (!buffer || !buffer->is_live()) {
+      signature.trace_next = true;
+    } else if (buffer->allocator == Allocator::plain) {
+      buffer->used_launch = step.number;
+      step.targets.push_back({{buffer, buffer->address, false}, use});
+    }
+  }
+}
+
+LaunchWatch::Reason LaunchWatch::reason_to_trace(const Step& step) {
+  Signature& signature = *step.signature;
+  if (session_.options.trace == TraceMode::all) return Reason::needed;
+  if (!signature.trace_under_way.expired()) return Reason::none;
+  if (is_worth_an_exact_trace(step) || !signature.traced || signature.trace_next) return Reason::needed;
+  // A slow trace must wait until the run has earned it, or one of them would break the budget of a short run.
+  const auto now = Clock::now();
+  const bool earned = (now - signature.traced_at) * session_.options.budget > 4 * signature.trace_cost;
+  return earned && session_.trace_budget.allows(signature.trace_turn, Seconds{0}, now) ? Reason::budget : Reason::none;
+}
+
+bool LaunchWatch::is_worth_an_exact_trace(const Step& step) {
+  const Launch& launch = step.launch;
+  if (exact_traces_.size() >= kMaxExactTraces || exact_trace_time_ > kMaxExactTraceTime ||
+      step.stack->origin != Origin::program || launch.blocks * launch.threads_per_block > kMaxExactThreads ||
+      is_header_library_kernel(launch.name)) {
+    return false;
+  }
+  // The second and third launch count as new too: they are the first to see what the kernel itself produced.
+  if (!exact_traces_.insert(mix(step.shape.exact, std::min<uint64_t>(step.signature->launches, 3))).second)
+    return false;
+  exact_trace_time_ += step.signature->trace_cost;
+  return true;
+}
+
+LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::mutex>& lock) {
+  struct Suspect {
+    Target target;
+    Extent reads;
+    uint32_t generation;
+  };
+  Signature& signature = *step.signature;
+  const Queue& queue = step.launch.queue;
+  std::vector<Suspect> suspects;
+  std::vector<Job> jobs;
+  uint64_t bytes = 0;
+  bool complete = true;
+  for (const Target& target : step.targets) {
+    const Allocation& buffer = *target.operand.buffer;
+    const Use& use = target.use;
+    if (!buffer.is_live() || (use.written && !use.read)) continue;
+    if (use.read && buffer.unpoisoned) complete = false;
+    if (!buffer.may_hold_poison || !is_safe_to_touch(buffer, use)) continue;
+    if (!queue.reaches(buffer) || signature.launches < use.next_scan || jobs.size() == kMaxJobs) {
+      complete &= !use.read;
+      continue;
+    }
+    const Extent reads = use.expected_reads(target.operand);
+    if (reads.empty()) continue;
+    jobs.push_back({Job::Kind::scan, 0, is_worth_scanning_whole(buffer, reads) ? buffer.whole() : reads});
+    suspects.push_back({target, reads, buffer.generation});
+    bytes += jobs.back().extent.bytes();
+  }
+  if (jobs.empty()) return complete ? Inputs::clean : Inputs::unchecked;
+
+  // Waiting for the answer lets this very launch be traced. Without it, poison earns the next launch that wait.
+  const bool waits = std::exchange(signature.wait_for_next_scan, false) || session_.scan_budget.has_credit();
+  if (!session_.scan_budget.allows(signature.scan_turn, Budget::cost_of_job(bytes)) && !waits) return Inputs::unchecked;
+  lock.unlock();
+  const std::shared_ptr<ScanTicket> ticket = queue.backend->submit(queue.stream, jobs);
+  const bool answered = ticket && waits && session_.patience.wait_for(*ticket);
+  lock.lock();
+  if (!ticket) return Inputs::unchecked;
+
+  const auto finds_poison = [ticket, suspects, jobs, &signature, answered] {
+    bool found = false;
+    for (size_t i = 0; i < suspects.size(); ++i) {
+      const auto& [target, reads, generation] = suspects[i];
+      Allocation& buffer = *target.operand.buffer;
+      const ScanResult& scan = ticket->result(i);
+      if (!holds_poison(scan, jobs[i].extent)) {
+        if (jobs[i].extent.bytes() == buffer.bytes && buffer.generation == generation) buffer.may_hold_poison = false;
+        continue;
+      }
+      const bool in_the_way = scan.counts.first < reads.end() && scan.counts.end > reads.address;
+      if (!target.index || *target.index >= signature.uses.size()) {
+        found |= in_the_way && std::has_single_bit(signature.launches);
+        continue;
+      }
+      found |= in_the_way;
+      Use& use = signature.uses[*target.index];
+      if (answered || !in_the_way) {
+        use.false_leads = std::min(use.false_leads + 1, 10U);
+        use.next_scan = signature.launches + (uint64_t{1} << 2 * (use.false_leads - 1));
+      }
+    }
+    return found;
+  };
+  if (answered) return finds_poison() ? Inputs::poisoned : complete ? Inputs::clean : Inputs::unchecked;
+  session_.pending.add(queue.backend, ticket, [finds_poison, &signature](bool finished) {
+    if (finished && finds_poison()) signature.wait_for_next_scan = true;
+  });
+  return complete ? Inputs::clean : Inputs::unchecked;
+}
+
+void LaunchWatch::verify_red_zones(const Step& step, std::unique_lock<std::mutex>& lock) {
+  Signature& signature = *step.signature;
+  const Queue& queue = step.launch.queue;
+  std::vector<AllocationPtr> buffers;
+  std::vector<Job> jobs;
+  for (const Target& target : step.targets) {
+    const AllocationPtr& buffer = target.operand.buffer;
+    // Managed memory is left until it is freed: a look at it would move its page.
+    if (!buffer->red_zone_armed || !buffer->is_live() || buffer->space != Space::device || !queue.reaches(*buffer) ||
+        (signature.traced && !target.use.written) || !is_safe_to_touch(*buffer, target.use) ||
+        jobs.size() == kMaxJobs || std::ranges::count(buffers, buffer) != 0) {
+      continue;
+    }
+    buffers.push_back(buffer);
+    jobs.push_back({Job::Kind::verify, session_.tags.red_zone, buffer->red_zone_extent()});
+  }
+  if (jobs.empty() || !session_.red_zone_budget.allows(signature.red_zone_turn, Budget::cost_of_job(0))) return;
+  lock.unlock();
+  const std::shared_ptr<ScanTicket> ticket = queue.backend->submit(queue.stream, jobs);
+  lock.lock();
+  if (!ticket) return;
+  const auto judge = [=, this, &signature, stack = step.stack, number = step.number,
+                      name = step.launch.is_graph ? "" : std::string(step.launch.name)](bool finished) {
+    for (size_t i = 0; finished && i < buffers.size(); ++i) {
+      if (ticket->result(i).counts.found == 0 || !std::exchange(buffers[i]->red_zone_armed, false)) continue;
+      Finding finding = red_zone_overwritten(*buffers[i], ticket->result(i).counts, stack);
+      finding.launch = number;
+      if (!name.empty()) finding.kernel = KernelPlace{name};
+      session_.reporter.report(std::move(finding));
+      signature.trace_next = true;
+    }
+  };
+  session_.pending.add(queue.backend, ticket, judge);
+}
+
+void LaunchWatch::warn_of_freed_arguments(const Step& step) {
+  if (!step.shape.has_freed_operand || step.stack->origin != Origin::program) return;
+  for (const auto& [buffer, pointer, is_whole_argument] : step.shape.operands) {
+    if (buffer->life != Life::held || !is_whole_argument || pointer != buffer->address) continue;
+    Finding finding(Check::use_after_free, step.stack, "a kernel was given a pointer to memory that was freed",
+                    "keep the buffer until its last use. A graph keeps the addresses that it was built with.");
+    finding.severity = Severity::warning;
+    finding.notes.emplace_back("The launch could not be traced, so it is not known whether the pointer was followed.");
+    session_.reporter.report(finding.about(*buffer));
+  }
+}
+
+void LaunchWatch::device_failed(const Backend& backend, const Failure& failure, bool bad_address, const Stack* stack) {
+  const std::lock_guard lock(session_.mutex);
+  if (!failed_devices_.insert(&backend).second) return;
+  const TraceWatch::Crash crash = traces_.device_failed(backend, bad_address);
+  if (crash.explained) return;
+  const Stack* culprit = crash.launch != nullptr ? crash.launch : stack != nullptr ? stack : last_launch_;
+  Finding finding = cuda_error(failure, culprit);
+  if (culprit != last_launch_) finding.last_launch_at = last_launch_;
+  session_.reporter.report(std::move(finding));
+}
+
+}  // namespace gpucheck

@@ -1,0 +1,60 @@
+// Decides, for each launch, between a trace, a scan of its inputs, and nothing.
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "core/session.hpp"
+#include "watch/error_watch.hpp"
+#include "watch/signature.hpp"
+#include "watch/trace_watch.hpp"
+
+namespace gpucheck {
+
+class LaunchWatch {
+ public:
+  LaunchWatch(Session& session, ErrorWatch& errors) : session_(session), traces_(session, errors) {}
+
+  // Makes the launch, one way or the other. False if it failed.
+  bool launch(const Launch& launch, Launcher& launcher, const Stack* stack);
+
+  // Reports a kernel's fault, which CUDA shows only in some later call, and from then on in every call.
+  void device_failed(const Backend& backend, const Failure& failure, bool bad_address, const Stack* stack);
+
+ private:
+  // A buffer that a launch is expected to use.
+  struct Target {
+    LaunchOperand operand;
+    Use use;
+    std::optional<size_t> index;  // among the arguments
+  };
+  struct Step {
+    const Launch& launch;
+    const Stack* stack;
+    uint64_t number;
+    LaunchShape shape;
+    Signature* signature = nullptr;
+    std::vector<Target> targets;
+  };
+  enum class Reason { none, needed, budget };
+  enum class Inputs { clean, unchecked, poisoned };
+
+  Signature& signature_of(const LaunchShape& shape);
+  static void find_targets(Step& step);
+  Reason reason_to_trace(const Step& step);
+  bool is_worth_an_exact_trace(const Step& step);
+  Inputs scan_inputs(Step& step, std::unique_lock<std::mutex>& lock);
+  void verify_red_zones(const Step& step, std::unique_lock<std::mutex>& lock);
+  void warn_of_freed_arguments(const Step& step);
+
+  Session& session_;
+  TraceWatch traces_;
+  std::unordered_map<uint64_t, Signature> signatures_;
+  std::unordered_map<uint64_t, uint32_t> variants_by_site_;
+  std::unordered_set<uint64_t> exact_traces_;
+  Seconds exact_trace_time_{0};
+  std::unordered_set<const Backend*> failed_devices_;
+  const Stack* last_launch_ = nullptr;
+};
+
+}  // namespace gpucheck

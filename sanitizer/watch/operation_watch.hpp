@@ -1,0 +1,52 @@
+// Operations whose operands are declared, so that scanning them is exact and needs no trace.
+#pragma once
+
+#include <string>
+#include <thread>
+#include <unordered_map>
+#include <vector>
+
+#include "checks/operand.hpp"
+#include "core/session.hpp"
+
+namespace gpucheck {
+
+struct Operation {
+  std::string name;
+  std::vector<Operand> operands;
+  Queue queue;
+  bool is_blas = false;  // its operands are numbers, with no padding, and it writes all that it declares
+  bool is_emulated = false;
+};
+
+class OperationWatch {
+ public:
+  enum class Outcome { faulty, scanned, unscanned };
+
+  explicit OperationWatch(Session& session) : session_(session) {}
+
+  // Call it before the operation's work is queued.
+  Outcome check(const Operation& operation);
+
+  // Checks the red zones of what this thread's last operation on an emulated device wrote.
+  void verify_emulated_outputs();
+
+  // Waits for the queue.
+  uint64_t unwritten_bytes(const Extent& extent, Queue queue);
+
+ private:
+  struct Input {
+    Operand operand;
+    AllocationPtr buffer;
+    uint32_t generation;
+    const Stack* written_at;
+  };
+
+  bool scan(const Operation& operation, std::vector<Input> inputs, const Stack* stack, uint64_t launch);
+
+  Session& session_;
+  std::unordered_map<std::thread::id, std::vector<AllocationPtr>> emulated_outputs_;
+  std::unordered_map<const Stack*, SiteTurn> sites_;
+};
+
+}  // namespace gpucheck

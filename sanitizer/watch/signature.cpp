@@ -1,0 +1,57 @@
+#include "watch/signature.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace gpucheck {
+
+LaunchShape shape_of(const Launch& launch, const Stack* stack, const AllocationMap& allocations) {
+  const Arguments& arguments = launch.arguments;
+  LaunchShape shape{};
+  shape.site = mix(mix(0, address_of(launch.code)), address_of(stack));
+  shape.signature = mix(mix(mix(shape.site, std::bit_width(launch.blocks)), launch.threads_per_block), arguments.zeros);
+  shape.exact = mix(launch.blocks, arguments.values);
+  shape.operands.reserve(arguments.pointers.size());
+
+  const uint64_t block_bytes = 4 * std::max<uint64_t>(launch.threads_per_block, 1);
+  for (const auto& [pointer, is_whole_argument] : arguments.pointers) {
+    AllocationPtr buffer = allocations.find(pointer);
+    if (!buffer) {
+      if (is_whole_argument) shape.signature = mix(shape.signature, 1);
+      continue;
+    }
+    const uint64_t room = buffer->end() - std::min(pointer, buffer->end());
+    const uint64_t state = !buffer->is_live() ? 2 : buffer->fresh ? 3 : 4;
+    const bool divides_evenly = room % block_bytes == 0;
+    shape.signature = mix(shape.signature, state | std::bit_width(room) << 8 | uint64_t{divides_evenly} << 16);
+    // Uploads bring new indices and pointers, which is where a known kernel goes astray.
+    shape.exact = mix(mix(mix(shape.exact, room), address_of(buffer->allocated_at)), std::min(buffer->uploads, 8U));
+    shape.has_freed_operand |= !buffer->is_live() && is_whole_argument;
+    shape.operands.push_back({std::move(buffer), pointer, is_whole_argument});
+  }
+  shape.exact = mix(shape.exact, shape.signature);
+  return shape;
+}
+
+void Use::learn(const TraceRegion& region, Address pointer) {
+  written |= (region.flags & TraceRegion::kWritten) != 0;
+  if (region.chunks_read == 0) return;
+  const Address from = region.begin + (uint64_t(std::countr_zero(region.chunks_read)) << region.chunk_shift);
+  const Address to = region.begin + (uint64_t(std::bit_width(region.chunks_read)) << region.chunk_shift);
+  const auto relative_from = static_cast<int64_t>(from - pointer);
+  const auto relative_to = static_cast<int64_t>(to - pointer);
+  read_from = read ? std::min(read_from, relative_from) : relative_from;
+  read_to = read ? std::max(read_to, relative_to) : relative_to;
+  read_all |= from == region.begin && to >= region.end;
+  read = true;
+}
+
+Extent Use::expected_reads(const LaunchOperand& operand) const {
+  const Allocation& buffer = *operand.buffer;
+  if (!read || read_all) return buffer.whole();
+  const Address from = std::clamp<Address>(operand.pointer + read_from, buffer.address, buffer.end());
+  const Address to = std::clamp<Address>(operand.pointer + read_to, from, buffer.end());
+  return {from, to - from};
+}
+
+}  // namespace gpucheck

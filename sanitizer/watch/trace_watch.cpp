@@ -1,0 +1,161 @@
+#include "watch/trace_watch.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "checks/poison_read.hpp"
+
+namespace gpucheck {
+namespace {
+
+constexpr size_t kMaxReached = 64;
+// Most traces end within this, and their findings then come before the program's next line runs.
+constexpr Seconds kPromptWait{0.02};
+
+TraceRegion region_of(const Allocation& buffer) {
+  const auto shift = static_cast<uint32_t>(std::max<int>(std::bit_width(buffer.bytes - 1), 6) - 6);
+  const uint32_t flags = !buffer.is_live()        ? TraceRegion::kFreed
+                         : buffer.may_hold_poison ? TraceRegion::kMayHoldPoison
+                                                  : 0;
+  return {buffer.address, buffer.end(), buffer.red_zone_end(), 0, shift, flags};
+}
+
+}  // namespace
+
+std::vector<TraceRegion> TraceWatch::snapshot(const LaunchShape& shape, Trace& trace) {
+  const auto wanted = [](const Allocation& buffer) { return buffer.life != Life::released && !buffer.is_pool; };
+  std::vector<AllocationPtr>& buffers = trace.launch.buffers;
+  for (const LaunchOperand& operand : shape.operands) trace.launch.operands.push_back(operand.buffer);
+  if (session_.allocations.size() <= kMaxTraceRegions) {
+    buffers = session_.allocations.innermost(wanted);
+  } else {
+    session_.reporter.note("With so many allocations, traces checked only the buffers that were passed as arguments.");
+    std::ranges::copy_if(trace.launch.operands, std::back_inserter(buffers),
+                         [&](const AllocationPtr& buffer) { return wanted(*buffer); });
+    std::ranges::sort(buffers, {}, &Allocation::address);
+    buffers.erase(std::unique(buffers.begin(), buffers.end()), buffers.end());
+  }
+  std::vector<TraceRegion> regions;
+  regions.reserve(buffers.size());
+  for (const AllocationPtr& buffer : buffers) {
+    regions.push_back(region_of(*buffer));
+    trace.launch.was_fresh.push_back(buffer->fresh);
+    trace.written_at.push_back(buffer->written_at);
+  }
+  return regions;
+}
+
+bool TraceWatch::trace(const Launch& launch, Launcher& launcher, const LaunchShape& shape, Signature& signature,
+                       const Stack* stack, uint64_t number, bool on_budget) {
+  const auto trace = std::make_shared<Trace>();
+  trace->launch = {stack, number, stack->origin != Origin::program || is_header_library_kernel(launch.name),
+                   launch.queue.backend->reads_pageable_memory()};
+  trace->operands = shape.operands;
+  trace->capture_sites = launcher.capture_sites();
+  trace->signature = &signature;
+  trace->on_budget = on_budget;
+
+  std::unique_lock lock(session_.mutex);
+  session_.pending.judge_all();
+  const std::vector<TraceRegion> regions = snapshot(shape, *trace);
+  lock.unlock();
+  trace->started = Clock::now();
+  trace->ticket = launcher.run_traced(regions);
+  if (!trace->ticket) return false;
+
+  lock.lock();
+  signature.trace_under_way = trace->ticket;
+  session_.pending.add(launch.queue.backend, trace->ticket, [this, trace](bool finished) { judge(*trace, finished); });
+  lock.unlock();
+  if (session_.options.trace != TraceMode::all) trace->ticket->wait(kPromptWait);
+  session_.collect();
+  return true;
+}
+
+TraceWatch::Crash TraceWatch::device_failed(const Backend& backend, bool bad_address) {
+  failure_ = bad_address ? LaunchEnd::bad_address : LaunchEnd::other_failure;
+  crash_ = {};
+  session_.pending.judge_all(&backend);
+  failure_ = LaunchEnd::other_failure;
+  return crash_;
+}
+
+void TraceWatch::judge(const Trace& trace, bool finished) {
+  const TraceResult result = trace.ticket->result();
+  if (!finished && crash_.launch == nullptr) crash_.launch = trace.launch.stack;
+  for (AccessFault& fault :
+       check_kernel_accesses(session_, trace.launch, result, finished ? LaunchEnd::finished : failure_)) {
+    if (!finished && failure_ == LaunchEnd::bad_address) {
+      crash_.explained = true;
+      if (fault.finding.check == Check::out_of_bounds) errors_.bad_pointer_was_used(!fault.buffer);
+    }
+    report(trace, result, std::move(fault));
+  }
+  if (finished) learn(trace, result);
+}
+
+void TraceWatch::report(const Trace& trace, const TraceResult& result, AccessFault fault) {
+  Finding& finding = fault.finding;
+  const TraceHit& hit = fault.hit;
+  finding.launch = trace.launch.number;
+  KernelPlace& kernel = finding.kernel.emplace(trace.ticket->locate(hit.pc));
+  kernel.block = std::to_array(hit.block);
+  kernel.thread = std::to_array(hit.thread);
+  for (const auto& [name, stack] : trace.capture_sites) {
+    if (name == kernel.name) finding.captured_at = stack;
+  }
+  if (hit.kind != HitKind::outside && trace.launch.buffers[hit.region] == fault.buffer) {
+    finding.last_written_at = trace.written_at[hit.region];
+  }
+  if (finding.check == Check::use_after_free) fault.buffer->freed_fill = false;
+
+  if (fault.only_moved) {
+    const auto cause = std::make_shared<const Finding>(std::move(finding));
+    for (size_t i = 0; i < result.regions.size(); ++i) {
+      if ((result.regions[i].flags & TraceRegion::kWritten) == 0) continue;
+      Allocation& destination = *trace.launch.buffers[i];
+      if (!destination.poison_moved_in) {
+        destination.poison_moved_in = fault.buffer->poison_moved_in ? fault.buffer->poison_moved_in : cause;
+      }
+    }
+  } else if (finding.check == Check::uninit_read) {
+    session_.report_poison(std::move(finding), *fault.buffer);
+  } else {
+    session_.reporter.report(std::move(finding));
+  }
+}
+
+void TraceWatch::learn(const Trace& trace, const TraceResult& result) {
+  Signature& signature = *trace.signature;
+  signature.traced = true;
+  signature.traced_at = Clock::now();
+  signature.trace_cost = signature.traced_at - trace.started;
+  if (trace.on_budget) session_.trace_budget.charge(signature.trace_cost);
+  signature.uses.resize(trace.operands.size());
+  signature.reached.clear();
+
+  for (size_t i = 0; i < result.regions.size(); ++i) {
+    const TraceRegion& region = result.regions[i];
+    const bool written = (region.flags & TraceRegion::kWritten) != 0;
+    if (!written && region.chunks_read == 0) continue;
+    const AllocationPtr& buffer = trace.launch.buffers[i];
+    buffer->used_launch = std::max(buffer->used_launch, trace.launch.number);
+    if (written) {
+      buffer->fresh = false;
+      if (buffer->written_at == trace.written_at[i]) buffer->written_at = trace.launch.stack;
+      if (result.evidence.poison_bytes_stored != 0 && buffer->judged) buffer->note_poison();
+    }
+    bool is_operand = false;
+    for (size_t k = 0; k < trace.operands.size(); ++k) {
+      if (trace.operands[k].buffer != buffer) continue;
+      signature.uses[k].learn(region, trace.operands[k].pointer);
+      is_operand = true;
+    }
+    if (!is_operand && buffer->judged && signature.reached.size() < kMaxReached) {
+      signature.reached.push_back({buffer});
+      signature.reached.back().use.learn(region, buffer->address);
+    }
+  }
+}
+
+}  // namespace gpucheck

@@ -1,0 +1,51 @@
+// One traced launch, from the table of memory that it is given to the findings and lessons that it leaves.
+#pragma once
+
+#include <memory>
+
+#include "checks/kernel_access.hpp"
+#include "core/session.hpp"
+#include "watch/error_watch.hpp"
+#include "watch/signature.hpp"
+
+namespace gpucheck {
+
+class TraceWatch {
+ public:
+  TraceWatch(Session& session, ErrorWatch& errors) : session_(session), errors_(errors) {}
+
+  // False if nothing was launched. Call it without the session's lock.
+  bool trace(const Launch& launch, Launcher& launcher, const LaunchShape& shape, Signature& signature,
+             const Stack* stack, uint64_t number, bool on_budget);
+
+  struct Crash {
+    const Stack* launch = nullptr;  // the traced launch that did not end, if there is one
+    bool explained = false;
+  };
+  // Judges what the traces under way on a failed device had recorded. Call it with the lock held.
+  Crash device_failed(const Backend& backend, bool bad_address);
+
+ private:
+  struct Trace {
+    TracedLaunch launch;
+    std::vector<LaunchOperand> operands;
+    std::vector<std::pair<std::string, const Stack*>> capture_sites;
+    std::vector<const Stack*> written_at;
+    std::shared_ptr<TraceTicket> ticket;
+    Signature* signature;
+    Clock::time_point started;
+    bool on_budget;
+  };
+
+  std::vector<TraceRegion> snapshot(const LaunchShape& shape, Trace& trace);
+  void judge(const Trace& trace, bool finished);
+  void report(const Trace& trace, const TraceResult& result, AccessFault fault);
+  void learn(const Trace& trace, const TraceResult& result);
+
+  Session& session_;
+  ErrorWatch& errors_;
+  LaunchEnd failure_ = LaunchEnd::other_failure;
+  Crash crash_;
+};
+
+}  // namespace gpucheck
