@@ -9,3 +9,4 @@ target_include_directories(gpucheck_tables PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(gpucheck_tables PUBLIC fmt::fmt-header-only)
 
 add_subdirectory(report)
+include(engine.cmake)

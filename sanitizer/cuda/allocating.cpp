@@ -1,0 +1,66 @@
+#include "cuda/allocating.hpp"
+
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "cuda/waiting.hpp"
+
+namespace gpucheck::cuda {
+namespace {
+
+// True if there was anything to give back.
+bool give_back_quarantine(Call& call) {
+  if (captures != 0) return false;
+  // What was freed in stream order may still be in use.
+  bool idle = true;
+  for (Context* context : Contexts::get().all()) idle &= Context::Idle(*context).wait(10 * Patience::kLimit);
+  const std::vector<Address> released = call.watches.memory.release_quarantine(
+      [idle](const Allocation& /*buffer*/, const void* lane) { return idle || lane == nullptr; });
+  for (const Address address : released) driver().cuMemFree(address);
+  // A pool returns its spare memory to the device only at a synchronization.
+  if (idle && !released.empty()) driver().cuCtxSynchronize();
+  return !released.empty();
+}
+
+std::string describe_request(uint64_t bytes) {
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  const std::string request = bytes != 0 ? fmt::format("It asked for {}. ", count_of(bytes, "byte")) : "";
+  if (driver().cuMemGetInfo(&free_bytes, &total_bytes) != CUDA_SUCCESS) return request;
+  return fmt::format("{}The device has {} of {} MiB free.", request, free_bytes >> 20, total_bytes >> 20);
+}
+
+}  // namespace
+
+CUresult allocate(Call& call, uint64_t bytes, uint64_t& red_zone, const std::function<CUresult(uint64_t)>& attempt) {
+  call.engine.use();
+  CUresult status = attempt(red_zone);
+  if (status == CUDA_ERROR_OUT_OF_MEMORY) {
+    const bool had_red_zone = std::exchange(red_zone, 0) != 0;
+    if (give_back_quarantine(call) || had_red_zone) status = attempt(0);
+  }
+  if (status == CUDA_SUCCESS) {
+    call.watches.errors.allocation_succeeded();
+  } else if (Call::is_own_failure(status)) {
+    const RelaxedCapture relaxed;
+    call.watches.errors.failed(call.failure(Failure::Kind::allocation, status, describe_request(bytes)), call.stack());
+  }
+  return status;
+}
+
+CUresult allocate(Call& call, uint64_t bytes) {
+  uint64_t no_red_zone = 0;
+  return allocate(call, bytes, no_red_zone, [&](uint64_t /*red_zone*/) { return call.forward(); });
+}
+
+MemoryWatch::Fill blocking_fill(Context& context) {
+  if (context.own_stream_stalled) {
+    const RelaxedCapture relaxed;
+    context.own_stream_stalled =
+        driver().cuStreamQuery(static_cast<CUstream>(context.own_queue().stream)) != CUDA_SUCCESS;
+  }
+  return context.own_stream_stalled ? MemoryWatch::Fill::none : MemoryWatch::Fill::blocking;
+}
+
+}  // namespace gpucheck::cuda

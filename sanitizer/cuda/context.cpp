@@ -1,0 +1,76 @@
+#include "cuda/context.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "cuda/waiting.hpp"
+
+namespace gpucheck::cuda {
+
+Context::Context(CUcontext handle, PatchApi* api, Session& session, Journal& journal)
+    : tracer(api, handle, session, journal,
+             [this, &session] {
+               Idle idle(*this);
+               return session.patience.wait_for(idle);
+             }),
+      handle_(handle) {
+  driver().cuCtxGetDevice(&device_);
+  const auto attribute = [this](CUdevice_attribute which) {
+    int value = 0;
+    driver().cuDeviceGetAttribute(&value, which, device_);
+    return value;
+  };
+  reads_pageable_ = attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) != 0;
+  shares_managed_ = attribute(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) != 0;
+  name_ = fmt::format("cuda:{}", device_);
+  std::array<char, 256> model{};
+  driver().cuDeviceGetName(model.data(), model.size() - 1, device_);
+  journal.device(fmt::format("{} ({})", name_, model.data()));
+
+  int lowest = 0;
+  int highest = 0;
+  driver().cuCtxGetStreamPriorityRange(&lowest, &highest);
+  CUresult status = driver().cuStreamCreateWithPriority(&own_stream_, CU_STREAM_NON_BLOCKING, highest);
+  if (status == CUDA_SUCCESS) {
+    status = jobs_.start(session.tags, attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT), own_stream_);
+  }
+  if (status != CUDA_SUCCESS) {
+    session.reporter.note(fmt::format("Memory on {} was neither poisoned nor scanned: {}.", name_, describe(status)));
+  }
+}
+
+bool Context::fill(void* stream, std::span<const Job> jobs) {
+  if (destroyed) return false;
+  const ContextScope scope(handle_);
+  return jobs_.fill(static_cast<CUstream>(stream), jobs);
+}
+
+std::shared_ptr<ScanTicket> Context::submit(void* stream, std::span<const Job> jobs) {
+  if (destroyed) return nullptr;
+  const ContextScope scope(handle_);
+  return jobs_.submit(static_cast<CUstream>(stream), jobs);
+}
+
+Context::Idle::Idle(const Context& context) {
+  const ContextScope scope(context.handle());
+  status_ = driver().cuEventCreate(&event_, CU_EVENT_DISABLE_TIMING);
+  if (status_ == CUDA_SUCCESS) status_ = driver().cuCtxRecordEvent(context.handle(), event_);
+  if (status_ == CUDA_SUCCESS) status_ = CUDA_ERROR_NOT_READY;
+}
+
+Context::Idle::~Idle() {
+  if (event_ != nullptr) driver().cuEventDestroy(event_);
+}
+
+bool Context::Idle::wait(Seconds limit) {
+  const auto settled = [this] {
+    if (status_ == CUDA_ERROR_NOT_READY) status_ = driver().cuEventQuery(event_);
+    return status_ != CUDA_ERROR_NOT_READY;
+  };
+  // The event is recorded behind the work, so even an idle context needs a moment.
+  spin_until(std::max(limit, Seconds{100e-6}), settled, [] { return CUDA_SUCCESS; });
+  return ready();
+}
+
+}  // namespace gpucheck::cuda

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "core/backend.hpp"
+#include "cuda/job_runner.hpp"
+#include "cuda/kernels.hpp"
+#include "cuda/tracer.hpp"
+
+namespace gpucheck::cuda {
+
+// Makes a context current for a scope.
+class ContextScope {
+ public:
+  explicit ContextScope(CUcontext wanted) {
+    CUcontext current = nullptr;
+    driver().cuCtxGetCurrent(&current);
+    pushed_ = current != wanted && driver().cuCtxPushCurrent(wanted) == CUDA_SUCCESS;
+  }
+  ~ContextScope() {
+    CUcontext popped = nullptr;
+    if (pushed_) driver().cuCtxPopCurrent(&popped);
+  }
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+
+ private:
+  bool pushed_;
+};
+
+// The engine's side of one CUDA context.
+class Context : public Backend {
+ public:
+  // `handle` must be current.
+  Context(CUcontext handle, PatchApi* api, Session& session, Journal& journal);
+
+  const std::string& name() const override { return name_; }
+  bool reads_pageable_memory() const override { return reads_pageable_; }
+  bool fill(void* stream, std::span<const Job> jobs) override;
+  std::shared_ptr<ScanTicket> submit(void* stream, std::span<const Job> jobs) override;
+
+  CUcontext handle() const { return handle_; }
+  CUdevice device() const { return device_; }
+  bool shares_managed_memory() const { return shares_managed_; }
+  // A stream that is in order with none of the program's.
+  Queue own_queue() { return {this, own_stream_}; }
+
+  // Completes when all that has been queued in the context has. No stream may be capturing.
+  class Idle : public Ticket {
+   public:
+    explicit Idle(const Context& context);
+    ~Idle() override;
+    Idle(const Idle&) = delete;
+    Idle& operator=(const Idle&) = delete;
+
+    bool ready() const override { return status_ == CUDA_SUCCESS; }
+    bool wait(Seconds limit) override;
+    CUresult status() const { return status_; }
+
+   private:
+    CUevent event_ = nullptr;
+    CUresult status_;
+  };
+
+  KernelTable kernels;
+  Tracer tracer;
+  std::atomic<bool> destroyed{false};
+  // A fill that is stuck behind kernels which leave it no room. Until it ends, no other is started.
+  std::atomic<bool> own_stream_stalled{false};
+
+ private:
+  CUcontext handle_;
+  CUdevice device_ = 0;
+  std::string name_;
+  bool reads_pageable_ = false;
+  bool shares_managed_ = false;
+  CUstream own_stream_ = nullptr;
+  JobRunner jobs_;
+};
+
+}  // namespace gpucheck::cuda

@@ -1,0 +1,147 @@
+#include "cuda/contexts.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <thread>
+
+#include "cuda/queues.hpp"
+#include "cuda/waiting.hpp"
+#include "interpose/hook_scope.hpp"
+
+namespace gpucheck::cuda {
+namespace {
+
+constexpr std::chrono::milliseconds kCollectPeriod{20};
+constexpr Seconds kLastWait{5};
+
+}  // namespace
+
+Contexts::Contexts(Engine& engine) : engine_(engine), process_(getpid()) {
+  std::string reason = "--trace=none was given";
+  if (engine.options.trace != TraceMode::none) api_ = load_patch_api(engine.options, reason);
+  engine.journal.tracer(api_ != nullptr, api_ != nullptr ? "" : reason);
+  engine.addresses.set_driver(driver_memory);
+}
+
+Contexts& Contexts::get() {
+  static auto* const contexts = new Contexts(Engine::get());
+  return *contexts;
+}
+
+Context* Contexts::current() {
+  CUcontext handle = nullptr;
+  return driver().cuCtxGetCurrent(&handle) == CUDA_SUCCESS ? find_or_create(handle) : nullptr;
+}
+
+Context* Contexts::of_stream(CUstream stream) {
+  if (is_default_stream(stream)) return current();
+  CUcontext handle = nullptr;
+  return driver().cuStreamGetCtx(stream, &handle) == CUDA_SUCCESS ? find_or_create(handle) : nullptr;
+}
+
+Context* Contexts::find_or_create(CUcontext handle) {
+  static thread_local Context* latest = nullptr;
+  if (handle == nullptr || exiting_) return nullptr;
+  if (latest != nullptr && latest->handle() == handle && !latest->destroyed) return latest;
+
+  const std::lock_guard lock(mutex_);
+  if (const auto known = contexts_.find(handle); known != contexts_.end()) return latest = known->second;
+  const ContextScope scope(handle);
+  const RelaxedCapture relaxed;
+  // A thread may still have a context current that was reset or destroyed.
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  if (driver().cuMemGetInfo(&free_bytes, &total_bytes) != CUDA_SUCCESS) return nullptr;
+  std::call_once(background_started_, &Contexts::start_background_work, this);
+  return latest = contexts_[handle] = new Context(handle, api_, engine_.session(), engine_.journal);
+}
+
+std::vector<Context*> Contexts::all() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Context*> live;
+  for (const auto& [handle, context] : contexts_) live.push_back(context);
+  return live;
+}
+
+void Contexts::start_background_work() {
+  // Registered after cudart's and the driver's own handlers, so it runs while they still work.
+  std::atexit(at_exit);
+
+  // Findings must come out even if the program never calls CUDA again, and is then killed.
+  sigset_t all_signals;
+  sigset_t previous;
+  sigfillset(&all_signals);
+  pthread_sigmask(SIG_SETMASK, &all_signals, &previous);
+  std::thread([this] {
+    const HookScope scope;
+    pthread_setname_np(pthread_self(), "gpucheck");
+    for (; !exiting_; std::this_thread::sleep_for(kCollectPeriod)) engine_.session().collect();
+  }).detach();
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+}
+
+void Contexts::at_exit() {
+  Contexts& contexts = get();
+  const HookScope scope;
+  if (getpid() != contexts.process_ || scope.nested()) return;
+  for (Context* context : contexts.all()) contexts.settle(*context);
+  contexts.exiting_ = true;
+}
+
+void Contexts::settle(Context& context) {
+  if (captures != 0) return;
+  Context::Idle idle(context);
+  if (idle.wait(kLastWait)) {
+    if (const auto checks = engine_.watches.memory.verify_all(context.own_queue())) checks->wait(kLastWait);
+  } else if (is_sticky(idle.status())) {
+    failed(context, idle.status(), "a kernel", nullptr);
+  } else if (idle.status() == CUDA_ERROR_NOT_READY) {
+    engine_.session().reporter.note("Work was still running when the program ended, and its checks were cut short.");
+  }
+  engine_.session().collect();
+}
+
+void Contexts::destroyed(Context& context) {
+  {
+    const std::lock_guard lock(mutex_);
+    context.destroyed = true;
+    contexts_.erase(context.handle());
+  }
+  MemoryWatch& memory = engine_.watches.memory;
+  const auto is_owned = [&](const Allocation& buffer) { return buffer.backend == &context; };
+  memory.release_quarantine([&](const Allocation& buffer, const void*) { return is_owned(buffer); });
+  memory.forget(is_owned);
+  const std::lock_guard lock(engine_.session().mutex);
+  engine_.session().pending.judge_all(&context);
+}
+
+void Contexts::failed(Context& context, CUresult status, const char* call, const Stack* stack) {
+  engine_.watches.launches.device_failed(context, {Failure::Kind::device, call, describe(status)},
+                                         status == CUDA_ERROR_ILLEGAL_ADDRESS, stack);
+}
+
+std::optional<Allocation> driver_memory(Address address) {
+  unsigned type = 0;
+  unsigned managed = 0;
+  CUdeviceptr start = 0;
+  size_t bytes = 0;
+  auto wanted = std::to_array({CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                               CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE});
+  auto answers = std::to_array<void*>({&type, &managed, &start, &bytes});
+  if (driver().cuPointerGetAttributes(wanted.size(), wanted.data(), answers.data(), address) != CUDA_SUCCESS ||
+      type == 0) {
+    return std::nullopt;
+  }
+  const Space space = managed != 0 ? Space::managed : type == CU_MEMORYTYPE_HOST ? Space::pinned : Space::device;
+  return Allocation{.address = start, .bytes = bytes, .allocator = Allocator::symbol, .space = space, .judged = false};
+}
+
+Queue queue_for(void* stream) {
+  auto* const handle = stream != nullptr ? static_cast<CUstream>(stream) : CU_STREAM_LEGACY;
+  Context* context = is_capturing(handle) ? nullptr : Contexts::get().of_stream(handle);
+  return {context, handle};
+}
+
+}  // namespace gpucheck::cuda

@@ -1,0 +1,105 @@
+#include "cuda/job_runner.hpp"
+
+#include <algorithm>
+
+#include "cuda/embedded.hpp"
+#include "cuda/waiting.hpp"
+
+GPUCHECK_EMBED(gpucheck_jobs_image, GPUCHECK_JOBS_FATBIN);
+
+namespace gpucheck::cuda {
+
+class JobRunner::SlotTicket : public ScanTicket {
+ public:
+  SlotTicket(Slot& slot, const JobAnswer& answer, CUstream stream) : slot_(slot), answer_(answer), stream_(stream) {}
+  ~SlotTicket() override { slot_.has_ticket = false; }
+  SlotTicket(const SlotTicket&) = delete;
+  SlotTicket& operator=(const SlotTicket&) = delete;
+
+  bool ready() const override { return read_flag(answer_.sequence) == slot_.sequence; }
+
+  // Only the hook that submitted a scan waits for it, so the stream still exists.
+  bool wait(Seconds limit) override {
+    return spin_until(
+        limit, [this] { return ready(); }, [this] { return driver().cuStreamQuery(stream_); });
+  }
+
+  const ScanResult& result(size_t job) const override { return answer_.results[job]; }
+
+ private:
+  Slot& slot_;
+  const JobAnswer& answer_;
+  CUstream stream_;
+};
+
+CUresult JobRunner::start(const Tags& tags, int multiprocessors, CUstream own_stream) {
+  tags_ = tags;
+  max_blocks_ = 16 * multiprocessors;
+  CUmodule module = nullptr;
+  CUfunction kernel = nullptr;
+  CUresult status = driver().cuModuleLoadData(&module, gpucheck_jobs_image);
+  if (status == CUDA_SUCCESS) status = driver().cuModuleGetFunction(&kernel, module, "gpucheck_jobs");
+  if (status == CUDA_SUCCESS) status = driver().cuMemAlloc(&totals_, kSlots * sizeof(JobTotals));
+  if (status != CUDA_SUCCESS) return status;
+  const std::optional<MappedMemory> answers = MappedMemory::create(round_up(kSlots * sizeof(JobAnswer), 4096));
+  if (!answers) return CUDA_ERROR_OUT_OF_MEMORY;
+  answers_ = *answers;
+  kernel_ = kernel;
+
+  // The first launch also loads the kernel, which may wait for the whole device. It is still idle now.
+  const Job clear{Job::Kind::fill, 0, {totals_, kSlots * sizeof(JobTotals)}};
+  const auto query = [&] { return driver().cuStreamQuery(own_stream); };
+  if (fill(own_stream, {&clear, 1}) && spin_until(
+                                           Seconds{60}, [&] { return query() == CUDA_SUCCESS; }, query)) {
+    return CUDA_SUCCESS;
+  }
+  kernel_ = nullptr;
+  return CUDA_ERROR_LAUNCH_FAILED;
+}
+
+bool JobRunner::launch(CUstream stream, std::span<const Job> jobs, JobTotals* totals, JobAnswer* answer,
+                       uint32_t sequence) {
+  if (kernel_ == nullptr || jobs.empty() || jobs.size() > kMaxJobs) return false;
+  JobBatch batch{.job_count = static_cast<uint32_t>(jobs.size()),
+                 .sequence = sequence,
+                 .tags = tags_,
+                 .totals = totals,
+                 .answer = answer};
+  uint32_t blocks = 0;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    const Extent& extent = jobs[i].extent;
+    const uint64_t chunks = chunks_per_row(extent) * extent.rows * extent.planes;
+    constexpr uint64_t kTile = uint64_t{kJobThreads} * kChunksPerStep;
+    blocks += static_cast<uint32_t>(std::clamp<uint64_t>((chunks + kTile - 1) / kTile, 1, max_blocks_));
+    batch.jobs[i] = jobs[i];
+    batch.block_ends[i] = blocks;
+  }
+  void* argument = &batch;
+  return driver().cuLaunchKernel(kernel_, blocks, 1, 1, kJobThreads, 1, 1, 0, stream, &argument, nullptr) ==
+         CUDA_SUCCESS;
+}
+
+std::shared_ptr<ScanTicket> JobRunner::submit(CUstream stream, std::span<const Job> jobs) {
+  if (kernel_ == nullptr) return nullptr;
+  std::unique_lock lock(mutex_);
+  size_t index = kSlots;
+  for (size_t tries = 0; tries < kSlots && index == kSlots; ++tries) {
+    const size_t candidate = next_slot_++ % kSlots;
+    const Slot& slot = slots_[candidate];
+    if (!slot.has_ticket && read_flag(answer(candidate).sequence) == slot.sequence) index = candidate;
+  }
+  if (index == kSlots) return nullptr;
+  Slot& slot = slots_[index];
+  slot.has_ticket = true;
+  lock.unlock();
+
+  auto ticket = std::make_shared<SlotTicket>(slot, answer(index), stream);
+  if (launch(stream, jobs, pointer_to<JobTotals>(totals_) + index, pointer_to<JobAnswer>(answers_.device) + index,
+             ++slot.sequence)) {
+    return ticket;
+  }
+  --slot.sequence;
+  return nullptr;
+}
+
+}  // namespace gpucheck::cuda

@@ -1,0 +1,140 @@
+// Fills, scans and verifies memory in aligned 16-byte chunks.
+#include "cuda/job_batch.hpp"
+
+namespace gpucheck::cuda {
+namespace {
+
+using Atomic64 = unsigned long long;
+
+struct Span {
+  Address at;  // of the chunk
+  Address begin;
+  Address end;  // of its row
+
+  __device__ bool is_whole() const { return at >= begin && at + kChunkBytes <= end; }
+};
+
+template <bool kContiguous>
+__device__ Span span_of(const Extent& extent, uint64_t row_chunks, uint64_t index) {
+  const uint64_t row = kContiguous ? 0 : index / row_chunks;
+  const Address begin = kContiguous ? extent.address : extent.row_address(row);
+  return {begin / kChunkBytes * kChunkBytes + (index - row * row_chunks) * kChunkBytes, begin,
+          begin + extent.row_bytes};
+}
+
+// The slow way, for the edges of a row and for damage.
+__device__ __noinline__ void restore_bytes(Span span, uint32_t tag, ScanCounts* damage) {
+  for (Address at = max(span.at, span.begin); at < min(span.at + kChunkBytes, span.end); ++at) {
+    uint8_t* byte = pointer_to<uint8_t>(at);
+    if (damage != nullptr && *byte == tag_byte(tag, at)) continue;
+    if (damage != nullptr) damage->note(at, 1);
+    *byte = tag_byte(tag, at);
+  }
+}
+
+template <bool kContiguous>
+__device__ void run(const Job& job, const Tags& tags, uint32_t block, uint32_t blocks, ScanCounts& counts) {
+  const Extent& extent = job.extent;
+  const uint64_t row_chunks = chunks_per_row(extent);
+  const uint64_t chunks = row_chunks * extent.rows * extent.planes;
+  constexpr uint64_t kTile = kJobThreads * kChunksPerStep;
+  for (uint64_t first = block * kTile + threadIdx.x; first < chunks; first += blocks * kTile) {
+    uint4 loaded[kChunksPerStep];
+#pragma unroll
+    for (uint32_t i = 0; i < kChunksPerStep; ++i) {
+      const Span span = span_of<kContiguous>(extent, row_chunks, first + i * kJobThreads);
+      if (first + i * kJobThreads >= chunks || span.at >= span.end) continue;
+      if (job.kind != Job::Kind::fill) {
+        loaded[i] = *pointer_to<const uint4>(span.at);
+      } else if (span.is_whole()) {
+        *pointer_to<uint4>(span.at) = make_uint4(job.tag, job.tag, job.tag, job.tag);
+      } else {
+        restore_bytes(span, job.tag, nullptr);
+      }
+    }
+    if (job.kind == Job::Kind::fill) continue;
+#pragma unroll
+    for (uint32_t i = 0; i < kChunksPerStep; ++i) {
+      const Span span = span_of<kContiguous>(extent, row_chunks, first + i * kJobThreads);
+      if (first + i * kJobThreads >= chunks || span.at >= span.end) continue;
+      const uint4 v = loaded[i];
+      if (job.kind == Job::Kind::scan) {
+        scan_chunk({{v.x, v.y, v.z, v.w}}, span.at, span.begin, span.end, tags, counts);
+      } else if (v.x != job.tag || v.y != job.tag || v.z != job.tag || v.w != job.tag) {
+        ScanCounts damage = counts;  // a copy, so that `counts` stays in registers
+        restore_bytes(span, job.tag, &damage);
+        counts = damage;
+      }
+    }
+  }
+}
+
+__device__ void add_up(ScanCounts& total, const ScanCounts& part) {
+  const auto cell = [](uint64_t& field) { return reinterpret_cast<Atomic64*>(&field); };
+  if (part.lookalikes != 0) atomicAdd(cell(total.lookalikes), part.lookalikes);
+  if (part.found == 0) return;
+  atomicAdd(cell(total.found), part.found);
+  atomicAdd(cell(total.pairs), part.pairs);
+  atomicAdd(cell(total.solid_chunks), part.solid_chunks);
+  atomicMax(cell(total.first), ~part.first);
+  atomicMax(cell(total.end), part.end);
+}
+
+__device__ void answer(const JobBatch& batch) {
+  for (uint32_t job = 0; job < batch.job_count; ++job) {
+    const volatile ScanCounts& total = batch.totals->counts[job];
+    const ScanCounts counts{total.found, total.pairs, total.solid_chunks, total.lookalikes, ~total.first, total.end};
+    ScanResult& result = batch.answer->results[job];
+    const bool sampled = batch.jobs[job].kind == Job::Kind::scan && counts.found != 0;
+    const uint32_t words = sampled ? words_to_sample(batch.jobs[job].extent, counts.first) : 0;
+    for (uint32_t word = threadIdx.x; sampled && word < kSampleWords; word += kJobThreads) {
+      const bool unwritten = word < words && batch.tags.is_unwritten(pointer_to<const uint32_t>(counts.first)[word]);
+      const uint32_t bits = __ballot_sync(~0U, unwritten);
+      if (word % 32 == 0) result.sample[word / 32] = bits;
+    }
+    __syncthreads();
+    if (threadIdx.x != 0) continue;
+    result.counts = counts;
+    result.sample_words = words;
+    batch.totals->counts[job] = {0, 0, 0, 0, 0, 0};
+  }
+  if (threadIdx.x == 0) batch.totals->blocks_done = 0;
+  __threadfence_system();
+  __syncthreads();
+  if (threadIdx.x == 0) *static_cast<volatile uint32_t*>(&batch.answer->sequence) = batch.sequence;
+}
+
+}  // namespace
+
+extern "C" __global__ void __launch_bounds__(kJobThreads) gpucheck_jobs(const __grid_constant__ JobBatch batch) {
+  uint32_t index = 0;
+  while (blockIdx.x >= batch.block_ends[index]) ++index;
+  const uint32_t first_block = index == 0 ? 0 : batch.block_ends[index - 1];
+  const uint32_t blocks = batch.block_ends[index] - first_block;
+  const Job& job = batch.jobs[index];
+  ScanCounts counts;
+  if (job.extent.rows == 1 && job.extent.planes == 1) {
+    run<true>(job, batch.tags, blockIdx.x - first_block, blocks, counts);
+  } else {
+    run<false>(job, batch.tags, blockIdx.x - first_block, blocks, counts);
+  }
+  if (batch.totals == nullptr) return;
+
+  __shared__ uint64_t block_cells[sizeof(ScanCounts) / sizeof(uint64_t)];
+  __shared__ bool is_last;
+  auto& in_block = *reinterpret_cast<ScanCounts*>(block_cells);
+  if (threadIdx.x == 0) in_block = {0, 0, 0, 0, 0, 0};
+  __syncthreads();
+  add_up(in_block, counts);
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    in_block.first = ~in_block.first;
+    add_up(batch.totals->counts[index], in_block);
+    __threadfence();
+    is_last = atomicAdd(&batch.totals->blocks_done, 1) == gridDim.x - 1;
+  }
+  __syncthreads();
+  if (is_last) answer(batch);
+}
+
+}  // namespace gpucheck::cuda

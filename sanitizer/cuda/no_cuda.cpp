@@ -1,0 +1,8 @@
+// A build without the toolkit has no hooks into the driver, and so no CUDA queues.
+#include "cuda/queues.hpp"
+
+namespace gpucheck::cuda {
+
+Queue queue_for(void* /*stream*/) { return {}; }
+
+}  // namespace gpucheck::cuda

@@ -1,0 +1,49 @@
+// NVIDIA's Sanitizer API, loaded at run time. Only its implementation needs NVIDIA's header.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/options.hpp"
+#include "cuda/driver.hpp"
+
+namespace gpucheck::cuda {
+
+struct LoadedModule {
+  CUcontext context = nullptr;
+  std::vector<char> cubin;  // kept only if it has line information
+  std::string saved_as;
+};
+
+class PatchApi {
+ public:
+  struct CodeRange {
+    uint64_t begin;
+    uint64_t bytes;
+  };
+
+  virtual ~PatchApi() = default;
+
+  // The next three wait for the whole context, and must not be called from a callback of the API.
+  virtual bool add_patches(CUcontext context) = 0;
+  virtual bool patch(CUmodule module) = 0;
+  virtual void unpatch(CUmodule module) = 0;
+
+  // Gives `data` to the patches in whatever this thread launches, until it is set to null.
+  virtual void set_launch_data(void* data) = 0;
+
+  virtual std::shared_ptr<LoadedModule> module(CUmodule module) = 0;
+  virtual std::optional<CodeRange> code_range(CUmodule module, const std::string& function) = 0;
+};
+
+// It must be called before the first context exists. On failure it gives null and sets `reason`.
+PatchApi* load_patch_api(const Options& options, std::string& reason);
+
+// The API reports cudart's calls, static or shared, to these.
+void runtime_call_begins();
+void runtime_call_failed(std::string_view function, int error);
+
+}  // namespace gpucheck::cuda

@@ -1,0 +1,84 @@
+# The part of the engine that decides. It has no CUDA in it, so its tests run anywhere.
+add_library(gpucheck_core STATIC
+  checks/bad_copy.cpp checks/bad_free.cpp checks/cuda_error.cpp checks/host_access.cpp checks/kernel_access.cpp
+  checks/leak.cpp checks/operand.cpp checks/overwritten.cpp checks/poison_read.cpp checks/uninit_copy.cpp
+  checks/unwritten.cpp
+  core/allocation_map.cpp core/cubin.cpp core/finding.cpp core/journal.cpp core/journal_reader_process.cpp
+  core/journal_records.cpp core/modules.cpp core/reporter.cpp core/scan.cpp core/stacks.cpp
+  watch/copy_watch.cpp watch/error_watch.cpp watch/launch.cpp watch/launch_watch.cpp watch/memory_watch.cpp
+  watch/operation_watch.cpp watch/signature.cpp watch/trace_watch.cpp)
+find_package(Boost REQUIRED)
+target_link_libraries(gpucheck_core PUBLIC gpucheck_tables Threads::Threads ${CMAKE_DL_LIBS}
+                      PRIVATE Boost::headers nlohmann_json::nlohmann_json)
+
+add_library(gpucheck_engine SHARED
+  host/fault_handler.cpp host/heap.cpp host/heap_hooks.cpp host/io_hooks.cpp host/process_addresses.cpp
+  host/static_data.cpp host/thread_stacks.cpp
+  interpose/c_api.cpp interpose/dlsym_hook.cpp interpose/engine.cpp interpose/hook_table.cpp interpose/real_symbols.cpp)
+set_target_properties(gpucheck_core gpucheck_engine PROPERTIES CXX_VISIBILITY_PRESET hidden)
+set_target_properties(gpucheck_engine PROPERTIES OUTPUT_NAME gpucheck
+                      LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/interpose/exports.map")
+target_link_libraries(gpucheck_engine PRIVATE gpucheck_core gpucheck_api)
+# Its own, hidden C++ runtime cannot clash with the program's, and it must survive dlclose.
+target_link_options(gpucheck_engine PRIVATE -static-libstdc++ -static-libgcc
+                    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/interpose/exports.map,-z,nodelete,-z,defs,-z,now")
+
+# Nothing in a program refers to the engine, so --as-needed would drop it; and since the engine exports functions of
+# the driver and of cuBLAS, it would drop those libraries too.
+add_library(gpucheck_sanitizer INTERFACE)
+add_library(gpucheck::sanitizer ALIAS gpucheck_sanitizer)
+target_link_libraries(gpucheck_sanitizer INTERFACE gpucheck_api gpucheck_engine)
+target_link_options(gpucheck_sanitizer INTERFACE "$<HOST_LINK:LINKER:--no-as-needed>")
+
+if(NOT GPUCHECK_HAVE_CUDA)
+  target_sources(gpucheck_engine PRIVATE cuda/no_cuda.cpp)
+  return()
+endif()
+
+# Compiles `source` to a fat binary, which `embedder` includes by the path in `definition`.
+function(gpucheck_embed_device_code source embedder definition)
+  get_filename_component(name "${source}" NAME_WE)
+  set(fatbin "${CMAKE_CURRENT_BINARY_DIR}/${name}.fatbin")
+  set(targets "")
+  foreach(architecture IN LISTS CMAKE_CUDA_ARCHITECTURES)
+    if(architecture MATCHES "^([0-9]+[af]?)(-real)?$")
+      list(APPEND targets "-gencode=arch=compute_${CMAKE_MATCH_1},code=sm_${CMAKE_MATCH_1}")
+      if(NOT CMAKE_MATCH_2)
+        list(APPEND targets "-gencode=arch=compute_${CMAKE_MATCH_1},code=compute_${CMAKE_MATCH_1}")
+      endif()
+    elseif(architecture MATCHES "^([0-9]+)-virtual$")
+      list(APPEND targets "-gencode=arch=compute_${CMAKE_MATCH_1},code=compute_${CMAKE_MATCH_1}")
+    else()
+      list(APPEND targets "-arch=${architecture}")
+    endif()
+  endforeach()
+  add_custom_command(OUTPUT "${fatbin}"
+    COMMAND "${CMAKE_CUDA_COMPILER}" -ccbin "${CMAKE_CXX_COMPILER}" -std=c++20 --fatbin ${targets} ${ARGN}
+            "-I${CMAKE_CURRENT_SOURCE_DIR}" -MD -MF "${fatbin}.d" "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${fatbin}"
+    DEPENDS "${source}" DEPFILE "${fatbin}.d" VERBATIM)
+  target_sources(gpucheck_engine PRIVATE "${embedder}" "${fatbin}")
+  set_source_files_properties("${embedder}" PROPERTIES OBJECT_DEPENDS "${fatbin}"
+                              COMPILE_DEFINITIONS "${definition}=\"${fatbin}\"")
+endfunction()
+
+target_sources(gpucheck_engine PRIVATE
+  cuda/allocating.cpp cuda/blas_call.cpp cuda/context.cpp cuda/contexts.cpp cuda/driver.cpp cuda/driver_call.cpp
+  cuda/graph_model.cpp cuda/kernels.cpp cuda/trace_buffers.cpp cuda/tracer.cpp
+  cuda/hooks/allocation_hooks.cpp cuda/hooks/blas_hooks.cpp cuda/hooks/blas_lt_hooks.cpp cuda/hooks/context_hooks.cpp
+  cuda/hooks/copy_hooks.cpp cuda/hooks/entry_hooks.cpp cuda/hooks/free_hooks.cpp cuda/hooks/graph_hooks.cpp
+  cuda/hooks/launch_hooks.cpp cuda/hooks/sync_hooks.cpp cuda/hooks/virtual_memory_hooks.cpp)
+target_include_directories(gpucheck_engine SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+gpucheck_embed_device_code(cuda/jobs_kernel.cu cuda/job_runner.cpp GPUCHECK_JOBS_FATBIN)
+
+if(GPUCHECK_SANITIZER_INCLUDE_DIR)
+  gpucheck_embed_device_code(cuda/trace_patches.cu cuda/patch_api.cpp GPUCHECK_PATCHES_FATBIN
+                             --compile-as-tools-patch "-I${GPUCHECK_SANITIZER_INCLUDE_DIR}")
+  target_sources(gpucheck_engine PRIVATE cuda/tracer_library.cpp)
+  target_include_directories(gpucheck_engine SYSTEM PRIVATE "${GPUCHECK_SANITIZER_INCLUDE_DIR}")
+  find_path(GPUCHECK_TRACER_DIR libsanitizer-public.so NO_DEFAULT_PATH
+            HINTS "${GPUCHECK_SANITIZER_INCLUDE_DIR}/.." "${GPUCHECK_SANITIZER_INCLUDE_DIR}/../lib")
+  set_source_files_properties(cuda/tracer_library.cpp PROPERTIES
+                              COMPILE_DEFINITIONS "GPUCHECK_BUILD_TRACER_DIR=\"${GPUCHECK_TRACER_DIR}\"")
+else()
+  target_sources(gpucheck_engine PRIVATE cuda/no_patch_api.cpp)
+endif()

@@ -1,0 +1,137 @@
+#include "host/fault_handler.hpp"
+
+#include <cerrno>
+#include <csignal>
+#include <thread>
+#include <utility>
+
+#include "checks/host_access.hpp"
+#include "host/thread_stacks.hpp"
+#include "interpose/engine.hpp"
+#include "interpose/hook_scope.hpp"
+#include "interpose/real_symbols.hpp"
+
+namespace gpucheck {
+namespace {
+
+using Action = struct sigaction;
+
+constexpr int kPageFaultWasWrite = 2;
+
+constinit Next<int(int, const Action*, Action*)> next_sigaction{"sigaction"};
+constinit Next<sighandler_t(int, sighandler_t)> next_signal{"signal"};
+constinit std::atomic<bool> installed{false};
+constinit Action programs_action{};
+constinit std::atomic<bool> reporting{false};
+constinit std::atomic<Address> last_reported{0};
+
+bool is_fatal(const Action& action) { return action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN; }
+
+// The lock's holder may be the very code that faulted, or be stuck behind it.
+template <class Attempt>
+bool keep_trying(int milliseconds, Attempt attempt) {
+  for (int tries = 0; !attempt(); ++tries) {
+    if (tries == milliseconds) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return true;
+}
+
+void report(Session& session, const Allocation& buffer, Address address, const ucontext_t& context) {
+  const bool wrote = (context.uc_mcontext.gregs[REG_ERR] & kPageFaultWasWrite) != 0;
+  const std::vector<Address> own = interrupted_stack(context);
+  auto finding =
+      check_host_access(wrote ? "the CPU wrote to" : "the CPU read", address, buffer, session.stacks.intern(own));
+  if (!finding) return;
+  if (const auto waiting = reaches_executable(own) ? std::vector<Address>{} : stack_of_waiting_thread();
+      !waiting.empty()) {
+    finding->worker_stack = std::exchange(finding->stack, session.stacks.intern(waiting));
+  }
+  session.reporter.report(std::move(*finding));
+}
+
+void explain(Engine& engine, Address address, const ucontext_t& context) {
+  const HookScope scope;
+  Session& session = engine.session();
+  std::unique_lock lock(session.mutex, std::defer_lock);
+  if (!keep_trying(scope.nested() ? 100 : 6000, [&] { return lock.try_lock(); })) return;
+  const AllocationPtr found = session.allocations.find(address);
+  // A runtime that handles SIGSEGV may have put its guard pages where released memory used to be.
+  if (!found || (found->life == Life::released && !is_fatal(programs_action))) return;
+  session.pending.judge_all();
+  const Allocation buffer = *found;
+  lock.unlock();
+
+  // A parallel loop faults in many threads at once. One reports, and the rest must not end the process before it has.
+  offer_stack(context);
+  if (!keep_trying(10000, [] { return !reporting.exchange(true); })) return;
+  if (last_reported.exchange(buffer.address) == 0 || !is_fatal(programs_action))
+    report(session, buffer, address, context);
+  reporting = false;
+}
+
+void on_fault(int number, siginfo_t* signal, void* context) {
+  const int saved_errno = errno;
+  const bool was_sent = signal->si_code <= 0;
+  if (is_stack_request(*signal)) return offer_stack(*static_cast<ucontext_t*>(context));
+  if (!was_sent) explain(Engine::get(), address_of(signal->si_addr), *static_cast<ucontext_t*>(context));
+  errno = saved_errno;
+
+  const Action action = programs_action;
+  if (was_sent && action.sa_handler == SIG_IGN) return;
+  if (is_fatal(action)) {
+    // The instruction runs again and faults again, so a core dump shows the real place.
+    const Action fatal{};
+    next_sigaction(number, &fatal, nullptr);
+    if (was_sent) raise(number);
+    return;
+  }
+  if ((action.sa_flags & SA_RESETHAND) != 0) programs_action = {};
+  if ((action.sa_flags & SA_SIGINFO) != 0) {
+    action.sa_sigaction(number, signal, context);
+  } else {
+    action.sa_handler(number);
+  }
+}
+
+// Ours runs with the program's mask and stack, so that its handler finds what it asked for.
+int stand_in_for(const Action& action) {
+  programs_action = action;
+  Action ours = action;
+  ours.sa_sigaction = on_fault;
+  ours.sa_flags =
+      (action.sa_flags | SA_SIGINFO | (is_fatal(action) ? SA_RESTART : 0)) & ~static_cast<int>(SA_RESETHAND);
+  return next_sigaction(SIGSEGV, &ours, nullptr);
+}
+
+}  // namespace
+
+void install_fault_handler() {
+  Action current{};
+  next_sigaction(SIGSEGV, nullptr, &current);
+  installed = true;
+  stand_in_for(current);
+}
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+
+GPUCHECK_EXPORT int sigaction(int number, const Action* action, Action* previous) noexcept {
+  if (number != SIGSEGV || !installed) return next_sigaction(number, action, previous);
+  const Action old = programs_action;
+  const int result = action != nullptr ? stand_in_for(*action) : 0;
+  if (previous != nullptr) *previous = old;
+  return result;
+}
+
+GPUCHECK_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {
+  if (number != SIGSEGV || !installed) return next_signal(number, handler);
+  const sighandler_t old = programs_action.sa_handler;
+  Action action{};
+  action.sa_handler = handler;
+  action.sa_flags = SA_RESTART;
+  return stand_in_for(action) == 0 ? old : SIG_ERR;
+}
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+}  // namespace gpucheck

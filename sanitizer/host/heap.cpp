@@ -1,0 +1,109 @@
+#include "host/heap.hpp"
+
+#include <atomic>
+
+#include "core/scan.hpp"
+#include "core/stacks.hpp"
+#include "interpose/hook_scope.hpp"
+
+namespace gpucheck::heap {
+namespace {
+
+// Filling commits pages, so large blocks are filled whole only up to a total. After that, only their ends are.
+constexpr uint64_t kEndBytes = 32 << 10;
+constexpr uint64_t kMaxWholeBytes = 16 << 20;
+constexpr int64_t kWholeFillCredit = 128 << 20;
+
+constexpr uint64_t kMinRecordedBytes = 64;
+constexpr uint64_t kMinStackBytes = 256;
+constexpr int64_t kSmallStackCredit = 4096;
+constexpr int64_t kLargeStackCredit = 65536;
+constexpr size_t kSlotBits = 12;
+constexpr Address kBusy = 1;
+
+// A slot keeps the largest live block that hashes to it.
+struct Slot {
+  std::atomic<Address> address;
+  std::atomic<uint64_t> bytes;
+};
+
+constinit std::atomic<bool> started{false};
+constinit uint32_t host_tag = 0;
+constinit std::atomic<int64_t> whole_fill_credit{kWholeFillCredit};
+constinit std::atomic<int64_t> small_stack_credit{kSmallStackCredit};
+constinit std::atomic<int64_t> large_stack_credit{kLargeStackCredit};
+constinit std::array<Slot, 1 << kSlotBits> slots{};
+constinit std::array<Block, 1 << kSlotBits> details{};
+
+size_t slot_of(Address address) { return address * 0x9E3779B97F4A7C15 >> (64 - kSlotBits); }
+
+bool spend(std::atomic<int64_t>& credit, int64_t amount) {
+  return credit.load(std::memory_order_relaxed) >= amount && credit.fetch_sub(amount) >= amount;
+}
+
+void poison(Address begin, uint64_t bytes) {
+  if (bytes <= 2 * kEndBytes || (bytes <= kMaxWholeBytes && spend(whole_fill_credit, static_cast<int64_t>(bytes)))) {
+    fill_on_cpu(begin, begin + bytes, host_tag);
+  } else {
+    fill_on_cpu(begin, begin + kEndBytes, host_tag);
+    fill_on_cpu(begin + bytes - kEndBytes, begin + bytes, host_tag);
+  }
+}
+
+void record(Address address, uint64_t bytes) {
+  const size_t index = slot_of(address);
+  Slot& slot = slots[index];
+  Address owner = slot.address.load(std::memory_order_relaxed);
+  const bool keeps_larger = owner != 0 && owner != address && slot.bytes.load(std::memory_order_relaxed) > bytes;
+  if (owner == kBusy || keeps_larger || !slot.address.compare_exchange_strong(owner, kBusy)) return;
+  slot.bytes.store(bytes, std::memory_order_relaxed);
+  Block& block = details[index];
+  if (bytes >= kMinStackBytes && spend(bytes >= kEndBytes ? large_stack_credit : small_stack_credit, 1)) {
+    const HookScope scope;
+    block.depth = static_cast<uint32_t>(unwind(block.return_addresses));
+  } else if (block.depth != 0) {
+    block.depth = 0;
+  }
+  slot.address.store(address, std::memory_order_release);
+}
+
+}  // namespace
+
+void start(std::optional<uint32_t> tag) {
+  host_tag = tag.value_or(0);
+  started.store(true, std::memory_order_release);
+}
+
+void allocated(void* block, size_t bytes, size_t kept) {
+  if (block == nullptr || !started.load(std::memory_order_acquire) || HookScope::active()) return;
+  if (host_tag != 0 && bytes > kept) poison(address_of(block) + kept, bytes - kept);
+  if (bytes >= kMinRecordedBytes) record(address_of(block), bytes);
+}
+
+void freed(const void* block) {
+  Address address = address_of(block);
+  Slot& slot = slots[slot_of(address)];
+  if (slot.address.load(std::memory_order_relaxed) == address) slot.address.compare_exchange_strong(address, 0);
+}
+
+std::optional<uint64_t> bytes_of_block_at(Address start) {
+  const Slot& slot = slots[slot_of(start)];
+  if (start <= kBusy || slot.address != start) return std::nullopt;
+  const uint64_t bytes = slot.bytes;
+  return slot.address == start ? std::optional(bytes) : std::nullopt;
+}
+
+std::optional<Block> block_around(Address address) {
+  for (size_t index = 0; index < slots.size(); ++index) {
+    const Address start = slots[index].address;
+    const uint64_t bytes = slots[index].bytes;
+    if (start <= kBusy || address - start >= bytes) continue;
+    Block block = details[index];
+    block.address = start;
+    block.bytes = bytes;
+    if (slots[index].address == start) return block;
+  }
+  return std::nullopt;
+}
+
+}  // namespace gpucheck::heap

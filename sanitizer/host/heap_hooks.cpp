@@ -1,0 +1,93 @@
+// The C allocator. calloc is left alone: it needs no poison, and dlsym calls it while these hooks are being resolved.
+#include <malloc.h>
+
+#include <cstdlib>
+
+#include "host/heap.hpp"
+#include "interpose/engine.hpp"
+#include "interpose/hook_scope.hpp"
+#include "interpose/real_symbols.hpp"
+
+namespace gpucheck {
+namespace {
+
+constinit Next<void*(size_t)> next_malloc{"malloc"};
+constinit Next<void*(void*, size_t)> next_realloc{"realloc"};
+constinit Next<void(void*)> next_free{"free"};
+constinit Next<void*(size_t, size_t)> next_memalign{"memalign"};
+constinit Next<void*(size_t, size_t)> next_aligned_alloc{"aligned_alloc"};
+constinit Next<int(void**, size_t, size_t)> next_posix_memalign{"posix_memalign"};
+constinit Next<size_t(void*)> next_usable_size{"malloc_usable_size"};
+
+void* fresh(void* block, size_t bytes) {
+  // dlsym frees the last error's message, so free must be resolved before there can be one.
+  next_free.get();
+  heap::allocated(block, bytes);
+  return block;
+}
+
+// Another allocator may replace realloc and leave glibc's malloc_usable_size, which would misread its blocks.
+bool can_measure_blocks() {
+  static constinit std::atomic<int> answer{-1};
+  if (answer < 0) {
+    Dl_info allocator{};
+    Dl_info measurer{};
+    answer = dladdr(reinterpret_cast<void*>(next_realloc.get()), &allocator) != 0 &&
+             dladdr(reinterpret_cast<void*>(next_usable_size.get()), &measurer) != 0 &&
+             allocator.dli_fbase == measurer.dli_fbase;
+  }
+  return answer != 0;
+}
+
+// True if `block` is CUDA's memory, which would have crashed or corrupted the C allocator.
+bool reports_wrong_free(void* block) {
+  Engine* engine = Engine::if_in_use();
+  if (engine == nullptr || block == nullptr || address_of(block) % 256 != 0 || HookScope::active()) return false;
+  const HookScope scope;
+  Session& session = engine->session();
+  // The driver frees while it holds its own locks, and fork holds ours, so this one is never waited for.
+  std::unique_lock lock(session.mutex, std::try_to_lock);
+  const AllocationPtr buffer = lock ? session.allocations.find_outer(address_of(block)) : nullptr;
+  if (!buffer || buffer->life == Life::released || buffer->allocator == Allocator::registered) return false;
+  lock.unlock();
+  engine->watches.memory.free_failed(address_of(block), Allocator::host_heap, session.stacks.capture());
+  return true;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+
+GPUCHECK_EXPORT void* malloc(size_t bytes) noexcept { return fresh(next_malloc(bytes), bytes); }
+
+GPUCHECK_EXPORT void* memalign(size_t alignment, size_t bytes) noexcept {
+  return fresh(next_memalign(alignment, bytes), bytes);
+}
+
+GPUCHECK_EXPORT void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
+  return fresh(next_aligned_alloc(alignment, bytes), bytes);
+}
+
+GPUCHECK_EXPORT int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
+  const int error = next_posix_memalign(block, alignment, bytes);
+  if (error == 0) heap::allocated(*block, bytes);
+  return error;
+}
+
+GPUCHECK_EXPORT void* realloc(void* old, size_t bytes) noexcept {
+  const size_t kept = old == nullptr ? 0 : can_measure_blocks() ? next_usable_size(old) : bytes;
+  heap::freed(old);
+  void* block = next_realloc(old, bytes);
+  heap::allocated(block, bytes, kept);
+  return block;
+}
+
+GPUCHECK_EXPORT void free(void* block) noexcept {
+  if (block == nullptr || reports_wrong_free(block)) return;
+  heap::freed(block);
+  next_free(block);
+}
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+}  // namespace gpucheck

@@ -1,0 +1,50 @@
+#include "host/process_addresses.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+
+#include "host/heap.hpp"
+#include "interpose/engine.hpp"
+
+namespace gpucheck {
+
+std::optional<Allocation> ProcessAddresses::driver_memory(Address address) {
+  const DriverLookup lookup = driver_;
+  return lookup != nullptr ? lookup(address) : std::nullopt;
+}
+
+bool ProcessAddresses::is_host_memory(Address address) {
+  FILE* maps = std::fopen("/proc/self/maps", "re");
+  if (maps == nullptr) return false;
+  bool found = false;
+  char* line = nullptr;
+  for (size_t capacity = 0; !found && getline(&line, &capacity, maps) > 0;) {
+    char* rest = nullptr;
+    const Address begin = std::strtoull(line, &rest, 16);
+    const Address end = std::strtoull(rest + 1, &rest, 16);
+    const std::string_view details(rest + 1);
+    // The driver's own mappings, which kernels use for printf, are of devices.
+    const bool is_device_file =
+        details.find(" /dev/nvidia") != std::string_view::npos || details.find(" /dev/zero") != std::string_view::npos;
+    found = begin <= address && address < end && details.starts_with('r') && !is_device_file;
+  }
+  std::free(line);
+  std::fclose(maps);
+  return found;
+}
+
+std::optional<uint64_t> ProcessAddresses::heap_block_bytes(Address start) { return heap::bytes_of_block_at(start); }
+
+std::optional<Allocation> ProcessAddresses::heap_block_around(Address address) {
+  const std::optional<heap::Block> block = heap::block_around(address);
+  if (!block) return std::nullopt;
+  Allocation allocation{
+      .address = block->address, .bytes = block->bytes, .allocator = Allocator::host_heap, .space = Space::pageable};
+  if (block->depth != 0) {
+    allocation.allocated_at = engine_.session().stacks.intern(std::span(block->return_addresses).first(block->depth));
+  }
+  return allocation;
+}
+
+}  // namespace gpucheck

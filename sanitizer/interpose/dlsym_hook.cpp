@@ -1,0 +1,61 @@
+// cudart, cuBLAS and every language binding find the driver through dlsym, so this is the door to all of them.
+#include "interpose/hook_table.hpp"
+#include "interpose/real_symbols.hpp"
+
+namespace gpucheck {
+
+struct DlsymAnswer {
+  void* symbol;
+  Dlsym pass_on_to;  // null if `symbol` is the answer
+};
+
+extern "C" [[gnu::used]] DlsymAnswer gpucheck_answer_dlsym(void* handle, const char* name, const void* caller) {
+  const DlsymAnswer pass_on{nullptr, real_dlsym()};
+  const HookEntry* entry = name != nullptr && handle != RTLD_NEXT ? hook_for(name) : nullptr;
+  if (entry == nullptr) return pass_on;
+  Hook& hook = *entry->hook;
+
+  void* real = handle != RTLD_DEFAULT ? real_dlsym()(handle, name) : nullptr;
+  // A program that probes for CUDA must not find the engine's export when there is nothing behind it.
+  if (handle == RTLD_DEFAULT || is_in_engine(real)) real = hook.find_real(caller);
+  if (real == nullptr) return {nullptr, nullptr};
+  dlerror();
+
+  void* known = nullptr;
+  const bool is_same_library = hook.real.compare_exchange_strong(known, real) || known == real;
+  return {is_same_library || hook.base_name != nullptr ? entry->thunk : real, nullptr};
+}
+
+}  // namespace gpucheck
+
+// The real dlsym takes its caller from the return address, for RTLD_NEXT. Only a jump leaves that address in place.
+__asm__(R"(
+.pushsection .text
+.globl dlsym
+.type dlsym, @function
+dlsym:
+  .cfi_startproc
+  endbr64
+  mov (%rsp), %rdx
+  push %rdi
+  .cfi_adjust_cfa_offset 8
+  push %rsi
+  .cfi_adjust_cfa_offset 8
+  push %rdx
+  .cfi_adjust_cfa_offset 8
+  call gpucheck_answer_dlsym
+  pop %rsi
+  .cfi_adjust_cfa_offset -8
+  pop %rsi
+  .cfi_adjust_cfa_offset -8
+  pop %rdi
+  .cfi_adjust_cfa_offset -8
+  test %rdx, %rdx
+  jz 1f
+  jmp *%rdx
+1:
+  ret
+  .cfi_endproc
+.size dlsym, .-dlsym
+.popsection
+)");

@@ -1,0 +1,46 @@
+// The one engine of this process. Only hooks look it up; everything else is handed what it uses.
+#pragma once
+
+#include <atomic>
+#include <deque>
+
+#include "core/emulated_backend.hpp"
+#include "core/journal.hpp"
+#include "host/process_addresses.hpp"
+#include "watch/watches.hpp"
+
+namespace gpucheck {
+
+class Engine {
+ public:
+  // It is never destroyed, since hooks run until the process is gone.
+  static Engine& get();
+  // Null until the program has used a device.
+  static Engine* if_in_use() { return in_use_.load(std::memory_order_acquire); }
+
+  // Counts a call to a device, and on the first one starts to watch the host's accesses.
+  Engine& use();
+
+  Session& session() { return watches.session; }
+
+  int add_emulated_device(std::string name, int64_t view_offset);
+  Backend* emulated_device(int number);
+
+  const Options options;
+  const Tags tags;
+  Journal journal;
+  ProcessAddresses addresses{*this};
+  Watches watches;
+
+ private:
+  Engine();
+  static void before_fork();
+  static void after_fork_in_parent();
+  static void after_fork_in_child();
+  static void at_exit(int status, void* /*argument*/);
+
+  static inline std::atomic<Engine*> in_use_{nullptr};
+  std::deque<EmulatedBackend> emulated_devices_;
+};
+
+}  // namespace gpucheck
