@@ -114,7 +114,8 @@ void write_safetensors(const std::string& path, const std::map<std::string, cons
   }
   // The widest types go first, so that every tensor is aligned for readers that map the file.
   std::vector<std::pair<std::string, const Tensor*>> ordered(tensors.begin(), tensors.end());
-  std::ranges::stable_partition(ordered, [](const auto& entry) { return element_bytes(entry.second->type()) == 8; });
+  std::stable_partition(ordered.begin(), ordered.end(),
+                        [](const auto& entry) { return element_bytes(entry.second->type()) == 8; });
 
   json header{{kMetadataKey, metadata}};
   size_t position = 0;
