@@ -8,7 +8,7 @@ bin="${1:?usage: demo.sh BUILD_DIR}/bin"
 show() {
   local title="$1" expected="$2" program="$3" status=0
   shift 3
-  printf '\n== %s\n$ gpucheck %s %s\n' "$title" "$program" "$*"
+  printf '\n== %s\n$ gpucheck %s\n' "$title" "$program${*:+ $*}"
   "$bin/gpucheck" "$bin/$program" "$@" || status=$?
   if ((status != expected)); then
     echo "demo: $program ended with status $status, not $expected" >&2

@@ -57,8 +57,7 @@ void train(bool fixed) {
   const nn::Dataset data(nn::Tensor::on_host<float>({4, 2}, {0, 0, 0, 1, 1, 0, 1, 1}),
                          nn::Tensor::on_host<int32_t>({4}, {0, 1, 1, 0}));
   nn::Trainer trainer(model, nn::SoftmaxCrossEntropy(), nn::Adam{0.05}, data.to(model.stream()));
-  for (int step = 0; step < 100; ++step) trainer.step();
-  std::printf("mean loss on exclusive or: %.4f\n", trainer.epoch().loss);
+  std::printf("loss in the first epoch: %.4f\n", trainer.epoch().loss);
 }
 
 int main(int argc, char** argv) { return run_mistake(argc, argv, train); }

@@ -1,5 +1,7 @@
 #include "gpucheck/blas.hpp"
 
+#include <fmt/core.h>
+
 #include <array>
 #include <climits>
 

@@ -7,9 +7,14 @@
 namespace gpucheck::detail {
 namespace {
 
+// The engine scans all of an operand that is read, so one that is read in part is declared for its bounds alone.
 gpucheck_access engine_access(Access access) {
-  if (access == Access::reads) return GPUCHECK_READ;
-  return access == Access::writes ? GPUCHECK_WRITE : GPUCHECK_READ_WRITE;
+  switch (access) {
+    case Access::reads: return GPUCHECK_READ;
+    case Access::updates: return GPUCHECK_READ_WRITE;
+    case Access::reads_some: return gpucheck_access{};
+    default: return GPUCHECK_WRITE;
+  }
 }
 
 }  // namespace
@@ -19,8 +24,7 @@ Declaration::Declaration(int engine_device, const char* name, std::span<const Op
   std::vector<gpucheck_operand> declared;
   declared.reserve(operands.size());
   for (const Operand& operand : operands) {
-    // The engine takes a declared operand to be used in full.
-    if (operand.bytes == 0 || operand.access == Access::touches) continue;
+    if (operand.bytes == 0) continue;
     declared.push_back({operand.address, operand.bytes, 1, operand.bytes, engine_access(operand.access)});
   }
   accepted_ = gpucheck_launch_begin(engine_device, name, declared.data(), declared.size(), stream) != 0;

@@ -11,8 +11,8 @@
 #include "cpu/arena.hpp"
 
 namespace gpucheck::detail {
-namespace {
 
+// Not in an unnamed namespace: inlined frames would lose their full names, and reports would take them for the user's.
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(int index)
@@ -151,8 +151,6 @@ class CpuQueue final : public Queue {
 };
 
 std::shared_ptr<Queue> CpuBackend::make_queue() { return std::make_shared<CpuQueue>(*this); }
-
-}  // namespace
 
 Backend& cpu_backend(int index) {
   static std::array<std::once_flag, kCpuDevices> made;

@@ -10,7 +10,6 @@
 #include "cuda/status.hpp"
 
 namespace gpucheck::detail {
-namespace {
 
 // Makes a device current, and puts back the one that the program had chosen.
 class CurrentDevice {
@@ -30,16 +29,17 @@ class CurrentDevice {
   int previous_ = 0;
 };
 
-cudaMemcpyKind kind_of(gpucheck_direction direction) {
+static cudaMemcpyKind kind_of(gpucheck_direction direction) {
   if (direction == GPUCHECK_UPLOAD) return cudaMemcpyHostToDevice;
   return direction == GPUCHECK_DOWNLOAD ? cudaMemcpyDeviceToHost : cudaMemcpyDeviceToDevice;
 }
 
-bool is_pageable(const void* address) {
+static bool is_pageable(const void* address) {
   cudaPointerAttributes attributes{};
   return cudaPointerGetAttributes(&attributes, address) == cudaSuccess && attributes.type == cudaMemoryTypeUnregistered;
 }
 
+// Not in an unnamed namespace: inlined frames would lose their full names, and reports would take them for the user's.
 class CudaQueue final : public Queue {
  public:
   explicit CudaQueue(int index) : index_(index) {
@@ -124,12 +124,16 @@ class CudaQueue final : public Queue {
     cudaGraphExec_t executable = nullptr;
     throw_if_failed(cudaGraphInstantiate(&executable, graph, 0), "Graph", where);
     return [this, where, kept = std::shared_ptr<CUgraphExec_st>(executable, cudaGraphExecDestroy)] {
-      const CurrentDevice replaying(index_);
-      throw_if_failed(cudaGraphLaunch(kept.get(), stream_), "replay of this graph", where);
+      replay(kept.get(), where);
     };
   }
 
  private:
+  void replay(cudaGraphExec_t graph, Location where) {
+    const CurrentDevice current(index_);
+    throw_if_failed(cudaGraphLaunch(graph, stream_), "replay of this graph", where);
+  }
+
   Cublas& cublas(Location where) { return cublas_ ? *cublas_ : cublas_.emplace(stream_, where); }
 
   int index_;
@@ -168,7 +172,7 @@ class CudaBackend final : public Backend {
   int index_;
 };
 
-CudaCensus take_census() {
+static CudaCensus take_census() {
   int driver_version = 0;
   cudaDriverGetVersion(&driver_version);
   if (driver_version == 0) return {0, "no NVIDIA driver is installed"};
@@ -178,8 +182,6 @@ CudaCensus take_census() {
   cudaGetLastError();
   return {0, cudaGetErrorString(status)};
 }
-
-}  // namespace
 
 const CudaCensus& cuda_census() {
   static const CudaCensus census = take_census();

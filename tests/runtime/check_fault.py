@@ -61,6 +61,8 @@ def complaints(source: Path, faulty: Run, fixed: Run) -> list[str]:
         for words in re.findall(r"^// says: (.*)", text, re.MULTILINE)
         if words not in faulty.output
     ]
+    if re.search(r"#0 .*runtime/(core|cpu|cuda|include|nn)/", faulty.output):
+        wrong.append("a stack begins inside the runtime")
     if not marked:
         wrong.append("no line is marked")
     if found != expected:

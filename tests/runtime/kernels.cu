@@ -9,5 +9,5 @@ void add_scaled(View<float> sum, View<const float> term, float factor, const Str
 
 void gather(View<int> to, View<const int> from, View<const int> indices, const Stream& stream) {
   const auto kernel = [] GPUCHECK_KERNEL(size_t i, int* out, const int* in, const int* at) { out[i] = in[at[i]]; };
-  launch("gather", stream, to.size(), kernel, writes(to), touches(from), reads(indices));
+  launch("gather", stream, to.size(), kernel, writes(to), reads_some(from), reads(indices));
 }

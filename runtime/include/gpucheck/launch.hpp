@@ -24,7 +24,7 @@ auto kernel_argument(const Argument& argument) {
     return argument.pointer();
   } else {
     static_assert(!DeviceRange<Argument> && !std::is_pointer_v<Argument>,
-                  "pass memory to a kernel as reads(x), writes(x), updates(x) or touches(x)");
+                  "pass memory to a kernel as reads(x), writes(x) or updates(x)");
     return argument;
   }
 }
@@ -52,12 +52,13 @@ __global__ void for_each_index(size_t count, Kernel kernel, Arguments... argumen
 #endif
 
 template <class Kernel, class... Arguments>
-void for_each_index_on_cpu(size_t count, Kernel kernel, Arguments... arguments) {
+[[gnu::noinline]] void for_each_index_on_cpu(size_t count, Kernel kernel, Arguments... arguments) {
   for (size_t i = 0; i < count; ++i) kernel(i, arguments...);
 }
 
 }  // namespace detail
 
+// Inlined, these templates would lose their namespace in debug information, and reports would blame this file.
 inline namespace GPUCHECK_LAUNCH_BUILD {
 
 // Calls kernel(i, arguments...) for each i below `count`, in any order. An operand arrives as a pointer, and anything
@@ -65,7 +66,8 @@ inline namespace GPUCHECK_LAUNCH_BUILD {
 //
 //   launch("scale", stream, x.size(), [] GPUCHECK_KERNEL(size_t i, float* x, float a) { x[i] *= a; }, updates(x), 2.f);
 template <class Kernel, class... Arguments>
-void launch(KernelName name, const Stream& stream, size_t count, Kernel kernel, Arguments... arguments) {
+[[gnu::noinline]] void launch(KernelName name, const Stream& stream, size_t count, Kernel kernel,
+                              Arguments... arguments) {
   if (count == 0) return;
   const std::vector<Operand> operands = detail::operands_among(arguments...);
   if (!stream.device().is_cuda()) {

@@ -6,7 +6,7 @@
 
 namespace gpucheck {
 
-enum class Access { reads, writes, updates, touches };
+enum class Access { reads, writes, updates, reads_some, writes_some };
 
 struct Operand {
   Device device;
@@ -47,10 +47,16 @@ TypedOperand<ElementOf<Range>> updates(Range&& range) {
   return {range.view(), Access::updates};
 }
 
-// Only some elements are used, as in a gather or a scatter. The others may be unwritten.
+// As in a gather: the elements that are not read may be unwritten.
 template <DeviceRange Range>
-auto touches(Range&& range) {
-  return TypedOperand(range.view(), Access::touches);
+TypedOperand<const ElementOf<Range>> reads_some(const Range& range) {
+  return {range.view(), Access::reads_some};
+}
+
+// As in a scatter. The kernel may read elements too.
+template <DeviceRange Range>
+TypedOperand<ElementOf<Range>> writes_some(Range&& range) {
+  return {range.view(), Access::writes_some};
 }
 
 }  // namespace gpucheck

@@ -71,8 +71,8 @@ void gather_batch(Tensor& inputs, Tensor& targets, const Dataset& data, Draw dra
   const GatherSample kernel{draw, all_inputs.size() / draw.samples, all_targets.size() / draw.samples};
   launch_teams("gather_batch", stream, draw.batch, kernel.input_words, kernel,
                writes(as_words<uint32_t>(inputs.bytes()).first(draw.batch * kernel.input_words)),
-               writes(as_words<uint32_t>(targets.bytes()).first(draw.batch * kernel.target_words)), touches(all_inputs),
-               touches(all_targets), reads(clock));
+               writes(as_words<uint32_t>(targets.bytes()).first(draw.batch * kernel.target_words)),
+               reads_some(all_inputs), reads_some(all_targets), reads(clock));
 }
 
 void add_metrics(View<double> totals, In losses, In hits, const Stream& stream) {

@@ -10,6 +10,6 @@ int main(int argc, char** /*argv*/) {
   std::vector<float> host(256, 1);
   auto uploaded = upload(host, stream);
   const View<float> values = fixed ? uploaded.view() : View<float>(stream.device(), host.data(), host.size());
-  launch(
-      "double", stream, values.size(), [](size_t i, float* x) { x[i] *= 2; }, updates(values));  // <- here
+  const auto kernel = [](size_t i, float* x) { x[i] *= 2; };
+  launch("double", stream, values.size(), kernel, updates(values));  // <- here
 }
