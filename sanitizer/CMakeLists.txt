@@ -4,9 +4,9 @@ target_include_directories(gpucheck_api INTERFACE "$<BUILD_INTERFACE:${CMAKE_CUR
 target_link_libraries(gpucheck_api INTERFACE ${CMAKE_DL_LIBS})
 
 # The tables of checks, counters and options, which the engine and the command share.
-add_library(gpucheck_tables STATIC core/options.cpp)
+add_library(gpucheck_tables STATIC core/fmt_definitions.cpp core/options.cpp)
 target_include_directories(gpucheck_tables PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(gpucheck_tables PUBLIC fmt::fmt-header-only)
+target_include_directories(gpucheck_tables SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 
 add_subdirectory(report)
 include(engine.cmake)

@@ -16,6 +16,9 @@ add_library(gpucheck_engine SHARED
   host/static_data.cpp host/thread_stacks.cpp
   interpose/c_api.cpp interpose/dlsym_hook.cpp interpose/engine.cpp interpose/hook_table.cpp interpose/real_symbols.cpp)
 set_target_properties(gpucheck_core gpucheck_engine PROPERTIES CXX_VISIBILITY_PRESET hidden)
+foreach(target gpucheck_core gpucheck_engine)
+  target_compile_options(${target} PRIVATE "$<$<CONFIG:RelWithDebInfo>:-g1>")
+endforeach()
 set_target_properties(gpucheck_engine PROPERTIES OUTPUT_NAME gpucheck
                       LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/interpose/exports.map")
 target_link_libraries(gpucheck_engine PRIVATE gpucheck_core gpucheck_api)
@@ -66,7 +69,8 @@ target_sources(gpucheck_engine PRIVATE
   cuda/graph_model.cpp cuda/kernels.cpp cuda/trace_buffers.cpp cuda/tracer.cpp
   cuda/hooks/allocation_hooks.cpp cuda/hooks/blas_hooks.cpp cuda/hooks/blas_lt_hooks.cpp cuda/hooks/context_hooks.cpp
   cuda/hooks/copy_hooks.cpp cuda/hooks/entry_hooks.cpp cuda/hooks/free_hooks.cpp cuda/hooks/graph_hooks.cpp
-  cuda/hooks/launch_hooks.cpp cuda/hooks/sync_hooks.cpp cuda/hooks/virtual_memory_hooks.cpp)
+  cuda/hooks/launch_hooks.cpp cuda/hooks/sync_hooks.cpp cuda/hooks/tensor_map_hooks.cpp
+  cuda/hooks/virtual_memory_hooks.cpp)
 target_include_directories(gpucheck_engine SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 gpucheck_embed_device_code(cuda/jobs_kernel.cu cuda/job_runner.cpp GPUCHECK_JOBS_FATBIN)
 

@@ -39,4 +39,17 @@ Finding unwritten_operand(std::string_view operation, const Operand& operand, co
   return finding;
 }
 
+std::optional<Finding> check_tensor_map(const Allocation& buffer, const Extent& mapped, const ScanCounts& after,
+                                        const Stack* stack) {
+  // A kernel may load only the part of a cache that has been filled, so nothing less than all of it counts.
+  if (after.found == 0 || after.found < mapped.row_bytes / 4 * mapped.rows * mapped.planes) return std::nullopt;
+  Finding finding(Check::uninit_read, stack, "a kernel was given a tensor map of memory that was never written",
+                  "write or upload the whole buffer before this launch, or allocate it zeroed.");
+  finding.severity = Severity::warning;
+  finding.notes.emplace_back(
+      "The tensor copy engine cannot be traced. The launch stored nothing there, so it is taken to have loaded it.");
+  finding.about(buffer, after.first, after.end).freed_at = nullptr;
+  return finding;
+}
+
 }  // namespace gpucheck

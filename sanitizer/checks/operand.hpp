@@ -25,4 +25,8 @@ std::optional<Finding> check_operand_place(std::string_view operation, const Ope
 Finding unwritten_operand(std::string_view operation, const Operand& operand, const Allocation& buffer,
                           const ScanCounts& poison, const Stack* stack);
 
+// `after` is a scan of the bytes that the map covers, made after a launch that was given the map.
+std::optional<Finding> check_tensor_map(const Allocation& buffer, const Extent& mapped, const ScanCounts& after,
+                                        const Stack* stack);
+
 }  // namespace gpucheck

@@ -54,6 +54,7 @@ struct Allocation {
   bool unpoisoned = false;      // it may hold unwritten bytes that cannot be told from written ones
   bool fresh = false;           // nothing can have written to it yet
   bool red_zone_armed = false;  // the red zone was filled, and no overrun has been reported
+  bool was_poisoned = false;
   bool freed_fill = false;
   uint32_t generation = 0;  // grows when poison may have come in, which outdates the scans under way
   uint32_t uploads = 0;
@@ -66,6 +67,9 @@ struct Allocation {
   uint64_t allocated_launch = 0;  // launches made before it was allocated, and before it was freed
   uint64_t freed_launch = 0;
   uint64_t used_launch = 0;
+
+  // The tensor copy engine was given this part of it. No trace sees that engine's loads and stores.
+  Extent tensor_map;
 
   // A kernel moved poison in here. That becomes a finding only if the poison is then used.
   std::shared_ptr<const Finding> poison_moved_in;

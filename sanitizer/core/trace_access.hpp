@@ -20,6 +20,7 @@ inline constexpr uint32_t kNoRegion = UINT32_MAX;
 // Struct padding is at most 15 bytes, and a field next to it can match the tag by chance.
 inline constexpr uint32_t kWideRunWords = 8;
 inline constexpr uint32_t kChanceWindowWords = 16384;
+inline constexpr uint32_t kPublishTries = 2000;
 
 #ifdef __CUDA_ARCH__
 using Atomic64 = unsigned long long;
@@ -32,6 +33,7 @@ __device__ __forceinline__ void set_bits(uint32_t* cell, uint32_t n) { atomicOr(
 __device__ __forceinline__ void lower(uint64_t* cell, uint64_t n) { atomicMin(reinterpret_cast<Atomic64*>(cell), n); }
 __device__ __forceinline__ void raise(uint64_t* cell, uint64_t n) { atomicMax(reinterpret_cast<Atomic64*>(cell), n); }
 __device__ __forceinline__ uint32_t next(uint32_t* cell) { return atomicAdd(cell, 1) + 1; }
+__device__ __forceinline__ void back_off() { __nanosleep(200); }
 __device__ __forceinline__ void publish() { __threadfence_system(); }
 __device__ __forceinline__ void place(TraceHit& hit) {
   hit.block[0] = blockIdx.x, hit.block[1] = blockIdx.y, hit.block[2] = blockIdx.z;
@@ -45,6 +47,7 @@ inline void set_bits(uint32_t* cell, uint32_t n) { *cell |= n; }
 inline void lower(uint64_t* cell, uint64_t n) { *cell = n < *cell ? n : *cell; }
 inline void raise(uint64_t* cell, uint64_t n) { *cell = n > *cell ? n : *cell; }
 inline uint32_t next(uint32_t* cell) { return ++*cell; }
+inline void back_off() {}
 inline void publish() {}
 inline void place(TraceHit& /*hit*/) {}
 #endif
@@ -102,7 +105,11 @@ GPUCHECK_HOST_DEVICE void record(TraceData& data, const Access& access, HitKind 
     TraceHit& extremes = data.hits[slot];
     if (access.address < current(&extremes.lowest)) lower(&extremes.lowest, access.address);
     if (access.address > current(&extremes.highest)) raise(&extremes.highest, access.address);
-    if (owner == key) return;
+    if (owner == key) {
+      // The access may end the launch, so no thread makes it until the first one's record has reached the host.
+      for (uint32_t tries = 0; tries < kPublishTries && current(&extremes.order) == 0; ++tries) back_off();
+      return;
+    }
 
     TraceHit& hit = data.host_hits[slot];
     hit.pc = access.pc;
@@ -112,12 +119,15 @@ GPUCHECK_HOST_DEVICE void record(TraceData& data, const Access& access, HitKind 
     hit.kind = kind;
     hit.reads = access.reads;
     hit.writes = access.writes;
-    hit.chance =
-        chance_reach != 0 && has_lookalike(data.tags, data.regions[region], access.address / 4 * 4, chance_reach);
     place(hit);
     publish();
-    *static_cast<volatile uint32_t*>(&hit.order) = next(&data.hit_count);
+    const uint32_t order = next(&data.hit_count);
+    *static_cast<volatile uint32_t*>(&hit.order) = order;
     publish();
+    *static_cast<volatile uint32_t*>(&extremes.order) = order;
+    if (chance_reach != 0) {
+      hit.chance = has_lookalike(data.tags, data.regions[region], access.address / 4 * 4, chance_reach);
+    }
     return;
   }
 }

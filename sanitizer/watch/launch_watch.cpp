@@ -19,8 +19,8 @@ constexpr uint64_t kMaxExactThreads = 1 << 18;
 constexpr Seconds kMaxExactTraceTime{1};
 
 // A buffer that is only partly read is scanned whole if that is cheap, since it then need not be scanned again.
-bool is_worth_scanning_whole(const Allocation& buffer, const Extent& reads) {
-  return buffer.bytes <= std::max<uint64_t>(4 * reads.bytes(), 1 << 20);
+bool is_worth_scanning_whole(const Allocation& buffer, const Use& use, const Extent& reads) {
+  return !use.has_poison_beside_reads && buffer.bytes <= std::max<uint64_t>(4 * reads.bytes(), 1 << 20);
 }
 
 // Memory in stream order may not exist yet, or any more, on a stream that only carries a pointer to it.
@@ -149,7 +149,7 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
     }
     const Extent reads = use.expected_reads(target.operand);
     if (reads.empty()) continue;
-    jobs.push_back({Job::Kind::scan, 0, is_worth_scanning_whole(buffer, reads) ? buffer.whole() : reads});
+    jobs.push_back({Job::Kind::scan, 0, is_worth_scanning_whole(buffer, use, reads) ? buffer.whole() : reads});
     suspects.push_back({target, reads, buffer.generation});
     bytes += jobs.back().extent.bytes();
   }
@@ -181,7 +181,8 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
       }
       found |= in_the_way;
       Use& use = signature.uses[*target.index];
-      if (answered || !in_the_way) {
+      use.has_poison_beside_reads = true;
+      if (answered && in_the_way) {
         use.false_leads = std::min(use.false_leads + 1, 10U);
         use.next_scan = signature.launches + (uint64_t{1} << 2 * (use.false_leads - 1));
       }

@@ -80,7 +80,7 @@ bool MemoryWatch::add(Allocation allocation, Queue queue, Fill fill) {
     if (filled && !done->wait(Patience::kLimit)) return false;
   }
 
-  allocation.may_hold_poison = allocation.fresh = filled && session_.options.poison;
+  allocation.was_poisoned = allocation.may_hold_poison = allocation.fresh = filled && session_.options.poison;
   allocation.unpoisoned = allocation.judged && !allocation.fresh && allocation.allocator != Allocator::symbol;
   allocation.red_zone_armed = filled && allocation.red_zone != 0;
   session_.count(Counter::allocations);
@@ -133,6 +133,14 @@ void MemoryWatch::free_block(Address address) {
   }
 }
 
+void MemoryWatch::note_tensor_map(const Extent& mapped) {
+  const std::lock_guard lock(session_.mutex);
+  const AllocationPtr buffer = session_.allocations.find(mapped.address);
+  if (!buffer || mapped.address >= buffer->end()) return;
+  const bool fits = !mapped.empty() && mapped.end() <= buffer->end();
+  buffer->tensor_map = fits ? mapped.simplified() : Extent{mapped.address, buffer->end() - mapped.address};
+}
+
 MemoryWatch::FreePlan MemoryWatch::plan_free(Address address, Allocator deallocator, const Stack* stack) {
   const std::lock_guard lock(session_.mutex);
   const AllocationPtr buffer = session_.allocations.find_outer(address);
@@ -168,7 +176,7 @@ std::vector<MemoryWatch::Verification> MemoryWatch::mark_freed(const AllocationP
   } else if (buffer->allocator != Allocator::pool_block) {
     session_.allocations.remember(buffer);
   }
-  if (life == Life::held && queue.reaches(*buffer) && session_.options.poison && !buffer->unpoisoned) {
+  if (life == Life::held && queue.reaches(*buffer) && buffer->was_poisoned) {
     work.push_back({{Job::Kind::fill, session_.tags.freed, buffer->whole()}, buffer});
   }
   return work;

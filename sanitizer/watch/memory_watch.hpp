@@ -31,6 +31,7 @@ class MemoryWatch {
   bool add(Allocation allocation, Queue queue, Fill fill);
   void add_block(Address address, uint64_t bytes, Queue queue, bool poison);
   void free_block(Address address);
+  void note_tensor_map(const Extent& mapped);
 
   struct FreePlan {
     AllocationPtr buffer;  // set if this is a sound free of a tracked buffer

@@ -33,6 +33,7 @@ struct Use {
   bool read_all = false;
   int64_t read_from = 0;  // relative to the pointer
   int64_t read_to = 0;
+  bool has_poison_beside_reads = false;
   // Poison here keeps turning out to be unread, as in a cache that fills up, so it is looked at ever less often.
   uint32_t false_leads = 0;
   uint64_t next_scan = 0;

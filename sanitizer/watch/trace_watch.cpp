@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "checks/operand.hpp"
 #include "checks/poison_read.hpp"
 
 namespace gpucheck {
@@ -67,9 +68,38 @@ bool TraceWatch::trace(const Launch& launch, Launcher& launcher, const LaunchSha
   signature.trace_under_way = trace->ticket;
   session_.pending.add(launch.queue.backend, trace->ticket, [this, trace](bool finished) { judge(*trace, finished); });
   lock.unlock();
+  check_tensor_maps(launch, trace);
   if (session_.options.trace != TraceMode::all) trace->ticket->wait(kPromptWait);
   session_.collect();
   return true;
+}
+
+// A tensor map does not say whether it is for loads or for stores. But if its bytes are all poison after the launch,
+// it was not for stores.
+void TraceWatch::check_tensor_maps(const Launch& launch, const std::shared_ptr<Trace>& trace) {
+  std::vector<AllocationPtr> buffers;
+  std::vector<Job> jobs;
+  std::unique_lock lock(session_.mutex);
+  for (const auto& [buffer, pointer, is_whole_argument] : trace->operands) {
+    if (!is_whole_argument && pointer == buffer->tensor_map.address && buffer->is_live() && buffer->may_hold_poison &&
+        launch.queue.reaches(*buffer) && jobs.size() < kMaxJobs && std::ranges::count(buffers, buffer) == 0) {
+      buffers.push_back(buffer);
+      jobs.push_back({Job::Kind::scan, 0, buffer->tensor_map});
+    }
+  }
+  lock.unlock();
+  const auto ticket = jobs.empty() ? nullptr : launch.queue.backend->submit(launch.queue.stream, jobs);
+  if (!ticket) return;
+  lock.lock();
+  session_.pending.add(launch.queue.backend, ticket, [=, this, name = std::string(launch.name)](bool finished) {
+    for (size_t i = 0; finished && i < buffers.size(); ++i) {
+      auto finding = check_tensor_map(*buffers[i], jobs[i].extent, ticket->result(i).counts, trace->launch.stack);
+      if (!finding) continue;
+      finding->launch = trace->launch.number;
+      if (!name.empty()) finding->kernel = KernelPlace{name};
+      session_.report_poison(std::move(*finding), *buffers[i]);
+    }
+  });
 }
 
 TraceWatch::Crash TraceWatch::device_failed(const Backend& backend, bool bad_address) {

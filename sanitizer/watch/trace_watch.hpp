@@ -38,6 +38,7 @@ class TraceWatch {
   };
 
   std::vector<TraceRegion> snapshot(const LaunchShape& shape, Trace& trace);
+  void check_tensor_maps(const Launch& launch, const std::shared_ptr<Trace>& trace);
   void judge(const Trace& trace, bool finished);
   void report(const Trace& trace, const TraceResult& result, AccessFault fault);
   void learn(const Trace& trace, const TraceResult& result);

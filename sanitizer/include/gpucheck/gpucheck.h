@@ -21,7 +21,12 @@ extern "C" {
 /* Stands for the current CUDA device wherever a device is asked for. */
 #define GPUCHECK_CUDA_DEVICE (-1)
 
-typedef enum gpucheck_access { GPUCHECK_READ = 1, GPUCHECK_WRITE = 2, GPUCHECK_READ_WRITE = 3 } gpucheck_access;
+typedef enum gpucheck_access {
+  GPUCHECK_IN_PART = 0, /* only some of it is used, so only its bounds and its lifetime are checked */
+  GPUCHECK_READ = 1,
+  GPUCHECK_WRITE = 2,
+  GPUCHECK_READ_WRITE = 3
+} gpucheck_access;
 
 typedef enum gpucheck_direction { GPUCHECK_UPLOAD, GPUCHECK_DOWNLOAD, GPUCHECK_DEVICE_TO_DEVICE } gpucheck_direction;
 
