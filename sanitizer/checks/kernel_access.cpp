@@ -151,8 +151,10 @@ class Judge {
     const AllocationPtr& buffer = launch_.buffers[hit.region];
     const bool finished = end_ == LaunchEnd::finished;
     const bool wrote = finished && (trace_.regions[hit.region].flags & TraceRegion::kWritten) != 0;
-    const PoisonUse use = judge_poison_read(
-        {hit, trace_.evidence, finished, launch_.was_fresh[hit.region], wrote, launch_.library_kernel});
+    // Another process, or a graph's own copy, may have filled part of a buffer that looks untouched.
+    const bool was_empty =
+        launch_.was_fresh[hit.region] && hit.kind == HitKind::poison_wide && hit.lowest == buffer->address;
+    const PoisonUse use = judge_poison_read({hit, trace_.evidence, finished, was_empty, wrote, launch_.library_kernel});
     if (use == PoisonUse::harmless || buffer->reported_launch == launch_.number) return std::nullopt;
 
     Finding finding(Check::uninit_read, launch_.stack,

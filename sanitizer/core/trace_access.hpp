@@ -179,7 +179,7 @@ GPUCHECK_HOST_DEVICE void note_stored_value(TraceData& data, const Access& acces
         half == (tags.host & 0xFFFF)) {
       moved = 2;
     } else {
-      nan = half >> 6 == 0x1FF;
+      nan = half == 0x7FFF || half == 0x7FC0;
     }
   }
   for (uint32_t i = 0; i < access.size / 4; ++i) {
@@ -187,7 +187,10 @@ GPUCHECK_HOST_DEVICE void note_stored_value(TraceData& data, const Access& acces
     if (tags.is_unwritten(word)) {
       moved += 4;
     } else {
-      nan |= word >> 22 == 0x1FF;
+      // Arithmetic gives the one canonical NaN, and a sum of integers stays near the tag. Any other word of the NaN
+      // range is more likely a hash, or the low half of a double.
+      const bool near_tag = access.size == 4 && (word - tags.fresh + 256 < 512 || word - tags.host + 256 < 512);
+      nan |= word == 0x7FFFFFFF || word == 0x7FFF7FFF || word == 0x7FC07FC0 || near_tag;
     }
   }
   if (moved != 0) add(&data.evidence.poison_bytes_stored, moved);

@@ -1,6 +1,7 @@
 // What NVIDIA's Sanitizer API calls before each patched instruction. Launches that are not traced have no data.
 #include <sanitizer_patching.h>
 
+#include "core/scan.hpp"
 #include "core/trace_access.hpp"
 
 namespace gpucheck::trace {
@@ -14,10 +15,11 @@ __device__ __forceinline__ void check(void* data, uint64_t pc, Address address, 
 }
 
 __device__ SanitizerPatchResult check_bulk(void* data, uint64_t pc, Address address, uint32_t units, bool reads,
-                                           bool writes) {
+                                           bool writes, const Chunk* stored = nullptr) {
   if (data == nullptr) return SANITIZER_PATCH_SUCCESS;
   for (uint32_t unit = 0; unit < units; ++unit) {
-    check(data, pc, address + uint64_t{unit} * kBulkUnitBytes, kBulkUnitBytes, reads, writes, nullptr);
+    check(data, pc, address + uint64_t{unit} * kBulkUnitBytes, kBulkUnitBytes, reads, writes,
+          stored != nullptr ? stored + unit : nullptr);
   }
   return SANITIZER_PATCH_SUCCESS;
 }
@@ -53,9 +55,10 @@ extern "C" __device__ __noinline__ SanitizerPatchResult gpucheck_bulk_load(void*
 }
 
 extern "C" __device__ __noinline__ SanitizerPatchResult gpucheck_bulk_store(void* data, uint64_t pc,
-                                                                            uint64_t destination, uint32_t /*shared*/,
+                                                                            uint64_t destination, uint32_t shared,
                                                                             uint32_t units) {
-  return check_bulk(data, pc, destination, units, false, true);
+  return check_bulk(data, pc, destination, units, false, true,
+                    static_cast<const Chunk*>(__cvta_shared_to_generic(shared)));
 }
 
 extern "C" __device__ __noinline__ SanitizerPatchResult gpucheck_bulk_reduce(void* data, uint64_t pc,

@@ -129,7 +129,11 @@ void CopyWatch::check_upload(Plan& plan) {
   // Pinned memory is read later, in stream order, so what it holds now says nothing.
   const bool source_is_settled = copy.blocking || (plan.from.space() == Space::pageable && !copy.deferred);
   const bool on_device = to && copy.queue.reaches(*to) && !copy.is_emulated;
-  const bool on_cpu = source_is_settled && (copy.from.extent.bytes() <= kMaxCpuScanBytes || !on_device);
+  // Pools and mappings on the host may be closed to the CPU.
+  const Allocation* from = plan.from.allocation.get();
+  const bool readable =
+      from == nullptr || from->allocator == Allocator::pinned || from->allocator == Allocator::registered;
+  const bool on_cpu = source_is_settled && readable && (copy.from.extent.bytes() <= kMaxCpuScanBytes || !on_device);
 
   std::unique_lock lock(session_.mutex);
   if (!(on_cpu || on_device) || !takes_turn(plan)) {

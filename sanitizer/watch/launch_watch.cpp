@@ -17,6 +17,7 @@ constexpr uint32_t kMaxVariantsPerSite = 64;
 constexpr size_t kMaxExactTraces = 512;
 constexpr uint64_t kMaxExactThreads = 1 << 18;
 constexpr Seconds kMaxExactTraceTime{1};
+constexpr uint64_t kStaleTraces = 64;
 
 // A buffer that is only partly read is scanned whole if that is cheap, since it then need not be scanned again.
 bool is_worth_scanning_whole(const Allocation& buffer, const Use& use, const Extent& reads) {
@@ -92,7 +93,9 @@ void LaunchWatch::find_targets(Step& step) {
   for (const auto& [weak, use] : signature.reached) {
     const AllocationPtr buffer = weak.lock();
     if (!buffer || !buffer->is_live()) {
-      signature.trace_next = true;
+      // A table of pointers to temporaries goes stale on every step, and must not have every step traced.
+      signature.trace_next |= signature.launches <= kStaleTraces ||
+                              Clock::now() - signature.traced_at > kStaleTraces * signature.trace_cost;
     } else if (buffer->allocator == Allocator::plain) {
       buffer->used_launch = step.number;
       step.targets.push_back({{buffer, buffer->address, false}, use});

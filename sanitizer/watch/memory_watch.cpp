@@ -80,11 +80,12 @@ bool MemoryWatch::add(Allocation allocation, Queue queue, Fill fill) {
     if (filled && !done->wait(Patience::kLimit)) return false;
   }
 
-  allocation.was_poisoned = allocation.may_hold_poison = allocation.fresh = filled && session_.options.poison;
-  allocation.unpoisoned = allocation.judged && !allocation.fresh && allocation.allocator != Allocator::symbol;
+  allocation.was_poisoned = allocation.may_hold_poison = filled && session_.options.poison;
+  allocation.fresh = allocation.was_poisoned && allocation.space == Space::device;  // the CPU's writes are not seen
+  allocation.unpoisoned = allocation.judged && !allocation.was_poisoned && allocation.allocator != Allocator::symbol;
   allocation.red_zone_armed = filled && allocation.red_zone != 0;
   session_.count(Counter::allocations);
-  if (allocation.fresh) session_.count(Counter::allocations_poisoned);
+  if (allocation.was_poisoned) session_.count(Counter::allocations_poisoned);
   if (!allocation.judged) session_.count(Counter::allocations_left_alone);
   track(std::make_shared<Allocation>(std::move(allocation)));
   return true;

@@ -97,6 +97,19 @@ CUresult inspect_pool(Call& call, CUmemoryPool /*pool*/, Arguments... /*unused*/
   return call.forward();
 }
 
+// Programs size their buffers by this, and check that it comes back after a free. Freeing waits for the device, which
+// this call must not, so the quarantine is emptied only if the device is idle.
+CUresult get_memory_info(Call& call, size_t* /*free_bytes*/, size_t* /*total_bytes*/) {
+  Context* context = Contexts::get().current();
+  if (context != nullptr && captures == 0 && Context::Idle(*context).wait(Seconds{1e-3})) {
+    const auto leaves = [&](const Allocation& buffer, const void* lane) {
+      return lane == nullptr && buffer.backend == context;
+    };
+    for (const Address address : call.watches.memory.release_quarantine(leaves)) driver().cuMemFree(address);
+  }
+  return call.forward();
+}
+
 constexpr auto get_pool_attribute = inspect_pool<CUmemPool_attribute, void*>;
 
 }  // namespace
@@ -105,6 +118,7 @@ GPUCHECK_HOOK("cuMemFree", "_v2", 3020, mem_free);
 GPUCHECK_STREAM_HOOK("cuMemFreeAsync", "", "_ptsz", 11020, mem_free_async);
 GPUCHECK_HOOK("cuMemFreeHost", "", 2000, free_host<Allocator::pinned>);
 GPUCHECK_HOOK("cuMemHostUnregister", "", 4000, free_host<Allocator::registered>);
+GPUCHECK_HOOK("cuMemGetInfo", "_v2", 3020, get_memory_info);
 GPUCHECK_HOOK("cuStreamDestroy", "_v2", 4000, destroy_stream);
 GPUCHECK_HOOK("cuMemPoolDestroy", "", 11020, inspect_pool<>);
 GPUCHECK_HOOK("cuMemPoolTrimTo", "", 11020, inspect_pool<size_t>);

@@ -34,6 +34,13 @@ CUresult forward_unpatched(Call& call, const std::vector<Kernel*>* kernels = nul
   return call.forward();
 }
 
+// For the calls that prepare a graph. They only try, since its launch takes off the patches that matter.
+CUresult prepare_unpatched(Call& call) {
+  std::vector<std::unique_lock<Tracer::Gate>> excluded;
+  for (Context* context : Contexts::get().all()) excluded.push_back(context->tracer.exclude_tracing());
+  return call.forward();
+}
+
 template <class... Rest>
 CUresult begin_capture(Call& call, CUstream stream, Rest... /*unused*/) {
   call.engine.use();
@@ -58,7 +65,7 @@ CUresult instantiate(Call& call, CUgraphExec* exec, CUgraph graph, uint64_t flag
     tracing_stopped = true;
     call.watches.session.reporter.note("Tracing stopped when the program made a graph for the device to launch.");
   }
-  const CUresult status = forward_unpatched(call);
+  const CUresult status = prepare_unpatched(call);
   if (status != CUDA_SUCCESS || context == nullptr) return status;
   auto model = std::make_shared<GraphModel>(*context, graph, flags);
   const std::lock_guard lock(graphs().mutex);
@@ -86,7 +93,7 @@ CUresult destroy(Call& call, CUgraphExec exec) {
 // Forwards an update, and on success has `follow` bring the model along.
 template <class Follow>
 CUresult update_with(Call& call, CUgraphExec exec, Follow follow) {
-  const CUresult status = forward_unpatched(call);
+  const CUresult status = prepare_unpatched(call);
   if (const auto model = status == CUDA_SUCCESS ? model_of(exec) : nullptr) {
     const std::lock_guard lock(model->mutex);
     const ContextScope scope(model->context.handle());
@@ -122,7 +129,7 @@ CUresult enable_node(Call& call, CUgraphExec exec, CUgraphNode node, unsigned en
   return update_with(call, exec, [&](GraphModel& model) { model.enable_node(node, enabled != 0); });
 }
 
-CUresult upload(Call& call, CUgraphExec /*exec*/, CUstream /*stream*/) { return forward_unpatched(call); }
+CUresult upload(Call& call, CUgraphExec /*exec*/, CUstream /*stream*/) { return prepare_unpatched(call); }
 
 class GraphLauncher : public Launcher {
  public:

@@ -27,8 +27,15 @@ class KernelLauncher : public Launcher {
   bool can_trace() override { return context_.tracer.can_trace(kernel_); }
 
   bool run() override {
-    const auto admitted = context_.tracer.admit(kernel_.module);
+    auto admitted = context_.tracer.admit(kernel_.module);
     status = call_.forward();
+    if (status == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES || status == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) {
+      // The patches may still be on, if the device was busy.
+      admitted.unlock();
+      const std::vector kernels{&kernel_};
+      admitted = context_.tracer.admit_graph(&kernels);
+      status = call_.forward();
+    }
     // The patches need registers, which a cooperative or very wide launch may not have to spare.
     if (status == CUDA_SUCCESS && failed_with_patches_) {
       kernel_.untraceable = true;
