@@ -2,8 +2,11 @@
 //
 //   tabular houses.csv --target price         trains, and saves model.safetensors
 //   tabular new_houses.csv > prices.csv       loads it, and predicts
-#include <algorithm>
+#include <unistd.h>
+
+#include <cmath>
 #include <cstdio>
+#include <filesystem>
 
 #include <gpucheck/nn.hpp>
 
@@ -45,6 +48,7 @@ void fit(nn::Sequential& model, const nn::TableData& data, const Settings& setti
   nn::Trainer trainer(model, Loss(), nn::Adam{0.003}, data.training.to(model.stream()), {.batch = settings.batch});
   for (size_t epoch = 1; epoch <= settings.epochs; ++epoch) {
     const nn::Metrics seen = trainer.epoch();
+    if (!std::isfinite(seen.loss)) throw Error("training diverged, so nothing was saved.");
     if (epoch % 10 != 0 && epoch != settings.epochs) continue;
     std::printf("epoch %3zu/%zu", epoch, settings.epochs);
     print("training", seen);
@@ -53,7 +57,18 @@ void fit(nn::Sequential& model, const nn::TableData& data, const Settings& setti
   }
 }
 
+// Before training, so that neither the work nor some other file is lost.
+void require_replaceable(const std::filesystem::path& model) {
+  if (access(absolute(model).parent_path().c_str(), W_OK) != 0) throw Error(model.string() + " cannot be written.");
+  try {
+    if (exists(model)) nn::read_checkpoint_metadata(model);
+  } catch (const Error&) {
+    throw Error(model.string() + " exists and is not a model. Give --model another name, or delete it.");
+  }
+}
+
 void train(Settings settings) {
+  require_replaceable(settings.model);
   if (settings.classify && settings.regress) throw Error("give --classify or --regress, not both.");
   if (settings.classify) settings.table.task = nn::TableOptions::Task::classify;
   if (settings.regress) settings.table.task = nn::TableOptions::Task::regress;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <filesystem>
 
@@ -57,6 +58,7 @@ void run_epoch(nn::Trainer& trainer, size_t steps_per_epoch) {
 void train(const Settings& settings, void (*build)(nn::Sequential&)) {
   const Stream stream(Device::named(settings.device));
   std::printf("device: %s\n", stream.device().description().c_str());
+  std::fflush(stdout);
   const nn::Dataset training = read_images(settings.data, "train").to(stream);
   const nn::Dataset test = read_images(settings.data, "t10k").to(stream);
 
@@ -77,6 +79,7 @@ void train(const Settings& settings, void (*build)(nn::Sequential&)) {
     std::printf("epoch %2zu/%zu  loss %.4f  accuracy %.2f%%  %.0f samples/s\n", trainer.epochs_done(), settings.epochs,
                 seen.loss, 100 * seen.accuracy.value_or(0), static_cast<double>(seen.samples) / took.count());
     std::fflush(stdout);
+    if (!std::isfinite(seen.loss)) throw Error("training diverged. Run with --stop-at-nan to see where.");
     if (!settings.checkpoint.empty()) nn::save_checkpoint(model, settings.checkpoint);
   }
   const nn::Metrics result = nn::evaluate(model, loss, test);

@@ -97,6 +97,8 @@ TEST_CASE("An unclear CSV file gets a message that names the line and the doubt"
   const auto refusal = [](const std::string& text) { return error_of([&] { sizes_in(text); }); };
   CHECK_THAT(refusal("size;kind\n1,234;a\n"), says("t.csv:2: \"1,234\" in column \"size\" may be 1234 or 1.234"));
   CHECK(sizes_in("size;kind\n1,234;a\n", {.decimal_mark = ','}) == Doubles{1.234});
+  CHECK(sizes_in("size\n1,5\n2\n") == Doubles{1.5, 2});
+  CHECK(sizes_in("size\n1.234\n2\n") == Doubles{1.234, 2});
   CHECK(sizes_in("size;other\n1,234;0,5\n") == Doubles{1.234});
   CHECK_THAT(refusal("size;kind\n1,5;a\n2,5;a\n2.5;a\n"), says("t.csv:4: \"2.5\" in column \"size\" has a different"));
   CHECK_THAT(refusal("size,kind\n1,\"a\nb\"\n1,5,a\n2,b\n"), says("t.csv:4: the row that begins \"1\" has 3 fields"));

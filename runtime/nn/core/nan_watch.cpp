@@ -50,7 +50,7 @@ void NanWatch::inspect(const char* kernel, const Operand& operand, bool is_resul
   if (tensor.empty()) tensor = is_result ? "its result" : "its input";
   const auto stop = [&](NotFinite::Origin origin, const std::string& story) {
     throw NotFinite(
-        fmt::format("after {} steps, `{}` in {} {}", network_.progress().steps, kernel, network_.activity(), story),
+        fmt::format("at step {}, `{}` in {} {}", network_.progress().steps + 1, kernel, network_.activity(), story),
         origin, where_);
   };
   if (unwritten != 0) {

@@ -35,6 +35,7 @@ bool means_missing(std::string_view cell) {
 }
 
 std::optional<double> cell_number(std::string_view cell, char decimal_mark) {
+  if (const auto usual = decimal_mark == '.' ? parse_number(cell) : std::nullopt) return usual;
   const std::string plain = with_ascii_forms(cell);
   std::string_view text = plain;
   const bool bracketed = text.starts_with('(') && text.ends_with(')');

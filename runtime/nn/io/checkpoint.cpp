@@ -78,7 +78,7 @@ void save_checkpoint(const Sequential& model, const std::string& path, const Met
     throw Error(fmt::format("{}: cannot be saved: metadata keys that begin with {} are reserved.", path, kReserved));
   }
   detail::Network& network = model.network();
-  all[kVersionKey] = kVersion;
+  all.emplace(kVersionKey, kVersion);
   all[kModelKey] = network.architecture();
   all[kSeedKey] = std::to_string(network.seed());
   all[kStepsKey] = std::to_string(network.progress().steps);

@@ -46,15 +46,25 @@ size_t numbers_in(const Record& record) {
   return static_cast<size_t>(std::ranges::count_if(record.fields, looks_numeric));
 }
 
+// A lone name over lines such as 1,5.
+bool is_one_column_of_decimal_commas(std::string_view text) {
+  const std::vector<Record> lines = first_records({text, ';'});
+  const auto is_number = [](const Record& line) { return line.fields.size() == 1 && cell_number(line.fields[0], ','); };
+  return text.find(',') != std::string_view::npos && lines.size() > 1 &&
+         lines[0].fields[0].find(',') == std::string::npos && std::all_of(lines.begin() + 1, lines.end(), is_number);
+}
+
 }  // namespace
 
 char find_separator(std::string_view text) {
   if (is_separator_hint(text)) return text[4];
+  text = text.substr(0, kSampledBytes);
+  if (is_one_column_of_decimal_commas(text)) return ';';
   char best = ',';
   size_t most = 0;
   // The comma comes last, so that it loses a tie: it may be a decimal mark.
   for (const char separator : {'\t', ';', '|', ','}) {
-    const size_t agreeing = usual_width(first_records({text.substr(0, kSampledBytes), separator})).records;
+    const size_t agreeing = usual_width(first_records({text, separator})).records;
     if (agreeing <= most) continue;
     best = separator;
     most = agreeing;

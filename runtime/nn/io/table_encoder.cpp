@@ -53,8 +53,12 @@ Tensor encode_rows(const Encoding& encoding, const Table& table, std::span<const
   }
   std::vector<float> values(rows.size() * width);
   float* first_row = values.data();
+  std::unordered_map<std::string, const Table::Column*> by_name;
+  for (const Table::Column& column : table.columns) by_name.emplace(comparable(column.name), &column);
   for (const ColumnCode& code : encoding.inputs) {
-    const Table::Column& column = table.column(code.name);
+    // Table::column searches every name, so it is left only the error to throw.
+    const auto found = by_name.find(comparable(code.name));
+    const Table::Column& column = found != by_name.end() ? *found->second : table.column(code.name);
     if (code.labels.empty()) {
       const std::vector<double> numbers = table.numbers(column);
       for (size_t i = 0; i < rows.size(); ++i) {
