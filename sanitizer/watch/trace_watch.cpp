@@ -21,6 +21,33 @@ TraceRegion region_of(const Allocation& buffer) {
   return {buffer.address, buffer.end(), buffer.red_zone_end(), 0, shift, flags};
 }
 
+// Ready when a trace is, or once it has run for so long that it may never end.
+class Overdue : public Ticket {
+ public:
+  explicit Overdue(std::shared_ptr<Ticket> trace) : trace_(std::move(trace)) {}
+  bool ready() const override { return trace_->ready() || Clock::now() - started_ > Patience::kLimit; }
+  bool wait(Seconds /*limit*/) override { return ready(); }
+
+ private:
+  std::shared_ptr<Ticket> trace_;
+  Clock::time_point started_ = Clock::now();
+};
+
+void place_in_kernel(AccessFault& fault, const TraceTicket& ticket, uint64_t launch) {
+  fault.finding.launch = launch;
+  KernelPlace& kernel = fault.finding.kernel.emplace(ticket.locate(fault.hit.pc));
+  kernel.block = std::to_array(fault.hit.block);
+  kernel.thread = std::to_array(fault.hit.thread);
+}
+
+// Poison as a loop's bound looks like a hang. If the user then stops the program, these findings say why.
+void hold_faults_so_far(Session& session, const TracedLaunch& launch, const TraceTicket& ticket) {
+  for (AccessFault& fault : check_kernel_accesses(session, launch, ticket.result(), LaunchEnd::other_failure)) {
+    place_in_kernel(fault, ticket, launch.number);
+    session.reporter.hold(std::move(fault.finding));
+  }
+}
+
 }  // namespace
 
 std::vector<TraceRegion> TraceWatch::snapshot(const LaunchShape& shape, Trace& trace) {
@@ -67,6 +94,9 @@ bool TraceWatch::trace(const Launch& launch, Launcher& launcher, const LaunchSha
   lock.lock();
   signature.trace_under_way = trace->ticket;
   session_.pending.add(launch.queue.backend, trace->ticket, [this, trace](bool finished) { judge(*trace, finished); });
+  session_.pending.add(launch.queue.backend, std::make_shared<Overdue>(trace->ticket), [this, trace](bool in_time) {
+    if (in_time && !trace->ticket->ready()) hold_faults_so_far(session_, trace->launch, *trace->ticket);
+  });
   lock.unlock();
   check_tensor_maps(launch, trace);
   if (session_.options.trace != TraceMode::all) trace->ticket->wait(kPromptWait);
@@ -127,12 +157,9 @@ void TraceWatch::judge(const Trace& trace, bool finished) {
 void TraceWatch::report(const Trace& trace, const TraceResult& result, AccessFault fault) {
   Finding& finding = fault.finding;
   const TraceHit& hit = fault.hit;
-  finding.launch = trace.launch.number;
-  KernelPlace& kernel = finding.kernel.emplace(trace.ticket->locate(hit.pc));
-  kernel.block = std::to_array(hit.block);
-  kernel.thread = std::to_array(hit.thread);
+  place_in_kernel(fault, *trace.ticket, trace.launch.number);
   for (const auto& [name, stack] : trace.capture_sites) {
-    if (name == kernel.name) finding.captured_at = stack;
+    if (name == finding.kernel->name) finding.captured_at = stack;
   }
   if (hit.kind != HitKind::outside && trace.launch.buffers[hit.region] == fault.buffer) {
     finding.last_written_at = trace.written_at[hit.region];

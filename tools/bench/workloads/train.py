@@ -1,0 +1,67 @@
+"""Correct PyTorch training loops under bf16 autocast. Usage: train.py MODEL STEPS
+
+`varlen` is the transformer with another sequence length on every step.
+"""
+import math
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+WARM_UP = 3
+
+Batch = tuple[torch.Tensor, torch.Tensor]
+Workload = tuple[nn.Module, Callable[[int], Batch]]
+
+
+def cnn() -> Workload:
+    def stage(a: int, b: int) -> list[nn.Module]:
+        return [nn.Conv2d(a, b, 3, padding=1, bias=False), nn.BatchNorm2d(b), nn.ReLU(),
+                nn.Conv2d(b, b, 3, padding=1, bias=False), nn.BatchNorm2d(b), nn.ReLU(), nn.MaxPool2d(2)]
+
+    model = nn.Sequential(*stage(3, 64), *stage(64, 128), *stage(128, 256),
+                          nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(256, 10))
+    return model, lambda step: (torch.randn(256, 3, 64, 64, device="cuda"), torch.randint(10, (256,)).cuda())
+
+
+def transformer(length: Callable[[int], int] = lambda step: 512) -> Workload:
+    layer = nn.TransformerEncoderLayer(768, 12, 3072, batch_first=True, norm_first=True)
+    model = nn.Sequential(nn.Embedding(8192, 768), nn.TransformerEncoder(layer, 4, enable_nested_tensor=False),
+                          nn.Linear(768, 8192), nn.Flatten(0, 1))
+
+    def batch(step: int) -> Batch:
+        tokens = torch.randint(8192, (16, length(step))).cuda()
+        return tokens, tokens.flatten()
+
+    return model, batch
+
+
+def varlen() -> Workload:
+    # With cuDNN's attention, new lengths made a step four times slower, which would hide a checker's cost.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    return transformer(lambda step: 384 + step * 37 % 256)
+
+
+torch.manual_seed(1)
+models: dict[str, Callable[[], Workload]] = {"cnn": cnn, "transformer": transformer, "varlen": varlen}
+model, batch = models[sys.argv[1]]()
+steps = int(sys.argv[2])
+model.cuda()
+optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
+for step in range(-WARM_UP, steps):
+    if step == 0:
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+    inputs, targets = batch(step)
+    with torch.autocast("cuda", torch.bfloat16):
+        loss = nn.functional.cross_entropy(model(inputs), targets)
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+last = loss.item()
+elapsed = time.perf_counter() - start
+assert math.isfinite(last)
+unused, total = torch.cuda.mem_get_info()
+print(f"loss {last:.4f}\ndevice MiB {(total - unused) >> 20}\nms/step {elapsed * 1000 / steps:.4f}")
