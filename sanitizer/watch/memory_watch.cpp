@@ -102,8 +102,8 @@ void MemoryWatch::track(const AllocationPtr& allocation) {
   if (auto leak = growing_leak(session_.allocations.outer(from_site))) session_.reporter.report(std::move(*leak));
 }
 
-void MemoryWatch::add_block(Address address, uint64_t bytes, Queue queue, bool poison) {
-  Allocation block{.address = address, .bytes = bytes, .allocator = Allocator::pool_block};
+void MemoryWatch::add_block(Address address, uint64_t bytes, Queue queue, bool judged) {
+  Allocation block{.address = address, .bytes = bytes, .allocator = Allocator::pool_block, .judged = judged};
   {
     const std::lock_guard lock(session_.mutex);
     const AllocationPtr pool = session_.allocations.find_outer(address);
@@ -119,7 +119,7 @@ void MemoryWatch::add_block(Address address, uint64_t bytes, Queue queue, bool p
   block.allocated_at = session_.stacks.capture();
   session_.count(Counter::pool_blocks);
   const bool on_device = block.space == Space::device;
-  add(std::move(block), queue, poison && on_device ? Fill::queued : Fill::none);
+  add(std::move(block), queue, on_device ? Fill::queued : Fill::none);
 }
 
 void MemoryWatch::free_block(Address address) {

@@ -29,7 +29,8 @@ class MemoryWatch {
 
   // False if a blocking fill did not finish in time. It may land at any moment, so the memory must not be handed out.
   bool add(Allocation allocation, Queue queue, Fill fill);
-  void add_block(Address address, uint64_t bytes, Queue queue, bool poison);
+  // A block that is not `judged` is never filled, and is forgotten when it is freed.
+  void add_block(Address address, uint64_t bytes, Queue queue, bool judged);
   void free_block(Address address);
   void note_tensor_map(const Extent& mapped);
 
