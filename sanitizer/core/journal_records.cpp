@@ -32,7 +32,13 @@ std::string line(const json& record) { return record.dump(-1, ' ', false, json::
 json frames_of(const Stack* stack) {
   json frames = json::array();
   if (stack == nullptr) return frames;
-  for (const Frame& frame : stack->frames) frames.push_back({{"module", frame.module->path}, {"offset", frame.offset}});
+  for (const auto& [module, offset, source] : stack->frames) {
+    if (source != nullptr) {
+      frames.push_back({{"function", source->function}, {"file", source->file}, {"line", source->line}});
+    } else {
+      frames.push_back({{"module", module->path}, {"offset", offset}});
+    }
+  }
   return frames;
 }
 
@@ -69,7 +75,10 @@ std::string printable(std::string text) {
 std::string plain_frames(const Stack* stack) {
   std::string text;
   for (size_t i = 0; stack != nullptr && i < stack->frames.size(); ++i) {
-    text += fmt::format("    #{} {}+{:#x}\n", i, printable(stack->frames[i].module->path), stack->frames[i].offset);
+    const auto& [module, offset, source] = stack->frames[i];
+    const std::string place = source != nullptr ? fmt::format("{} {}:{}", source->function, source->file, source->line)
+                                                : fmt::format("{}+{:#x}", module->path, offset);
+    text += fmt::format("    #{} {}\n", i, printable(place));
   }
   return text;
 }

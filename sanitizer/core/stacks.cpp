@@ -5,12 +5,14 @@
 
 #include <algorithm>
 #include <boost/stacktrace/safe_dump_to.hpp>
+#include <unordered_map>
 
 namespace gpucheck {
 namespace {
 
 constexpr size_t kEngineFrames = 12;  // unwound on top of the depth that the user asked for
 constexpr size_t kMaxCacheNodes = 1 << 20;
+constexpr size_t kMaxCompletedStacks = 1 << 18;
 
 // A place on this thread's stack, and the return address that it held.
 struct Slot {
@@ -58,6 +60,12 @@ class StackCache {
     nodes_[parent].stack = stack;
   }
 
+  // The complete stack with this hash, to be set if it is null.
+  const Stack*& completed(uint64_t hash) {
+    if (completed_.size() > kMaxCompletedStacks) completed_.clear();
+    return completed_[hash];
+  }
+
  private:
   struct Node {
     Slot slot;
@@ -69,6 +77,7 @@ class StackCache {
   const StackTable* table_ = nullptr;
   std::map<const void*, uint32_t> roots_;
   std::vector<Node> nodes_{1};  // index 0 means "none"
+  std::unordered_map<uint64_t, const Stack*> completed_;
 };
 
 // A thread_local object would be destroyed before the destructors of the program's statics, which still free memory.
@@ -115,6 +124,55 @@ std::vector<Slot> return_slots(const void* above, size_t limit) {
   return walk.slots;
 }
 
+// The stack pointer in each frame of `native`, which must be live on this thread. 0 where it cannot be found.
+std::vector<Address> stack_pointers(const Stack& native) {
+  struct Walk {
+    const std::vector<Frame>& frames;
+    std::vector<Address> pointers;
+  } walk{native.frames, {}};
+  _Unwind_Backtrace(
+      [](_Unwind_Context* context, void* argument) {
+        Walk& walk = *static_cast<Walk*>(argument);
+        if (walk.pointers.size() == walk.frames.size()) return _URC_END_OF_STACK;
+        const Frame& next = walk.frames[walk.pointers.size()];
+        int is_signal_frame = 0;
+        const Address pc = _Unwind_GetIPInfo(context, &is_signal_frame);
+        if (pc - (is_signal_frame != 0 ? 0 : 1) == next.module->load_bias + next.offset) {
+          walk.pointers.push_back(_Unwind_GetCFA(context));
+        }
+        return _URC_NO_REASON;
+      },
+      &walk);
+  walk.pointers.resize(native.frames.size());
+  return walk.pointers;
+}
+
+std::string_view file_name(const Module& module) {
+  return std::string_view(module.path).substr(module.path.rfind('/') + 1);
+}
+
+bool is_interpreter(const Module& module) {
+  return file_name(module).starts_with("python") || file_name(module).starts_with("libpython");
+}
+
+// Code that only carries a call from Python to the driver, so that the call is the Python code's.
+bool is_binding(const Module& module) {
+  for (const std::string_view prefix : {"libffi", "_ctypes.", "_cffi_backend.", "__triton_launcher.", "cuda_utils."}) {
+    if (file_name(module).starts_with(prefix)) return true;
+  }
+  return module.path.find("/cuda/bindings/") != std::string::npos;
+}
+
+Origin origin_of(const Stack& stack) {
+  for (const Frame& frame : stack.frames) {
+    if (frame.source != nullptr) return origin_of_library(frame.source->file);
+    // Its own frames remain only when the Python frames, which would tell, cannot be read.
+    if (is_interpreter(*frame.module)) return Origin::framework;
+    if (frame.module->origin != Origin::plumbing && !is_binding(*frame.module)) return frame.module->origin;
+  }
+  return Origin::program;
+}
+
 }  // namespace
 
 size_t unwind(std::span<Address> return_addresses) {
@@ -123,7 +181,9 @@ size_t unwind(std::span<Address> return_addresses) {
   return std::ranges::find(dumped, 0) - dumped.begin();
 }
 
-__attribute__((noinline)) const Stack* StackTable::capture() {
+const Stack* StackTable::capture() { return complete(capture_native()); }
+
+__attribute__((noinline)) const Stack* StackTable::capture_native() {
   const void* stack_pointer = __builtin_frame_address(0);
   StackCache& cache = this_threads_cache();
   if (const Stack* known = cache.find(this, stack_pointer)) return known;
@@ -138,18 +198,61 @@ __attribute__((noinline)) const Stack* StackTable::capture() {
 
 const Stack* StackTable::intern(std::span<const Address> return_addresses) {
   const std::lock_guard lock(mutex_);
-  std::vector<Address> key;
-  Stack stack;
+  std::vector<Frame> frames;
   for (const Address address : return_addresses) {
     const Module* module = modules_.find(address - 1);
-    if (module == nullptr || module->origin == Origin::engine || key.size() == depth_) continue;
-    key.push_back(address);
-    stack.frames.push_back({module, address - 1 - module->load_bias});
+    if (module == nullptr || module->origin == Origin::engine || frames.size() == depth_) continue;
+    frames.push_back({module, address - 1 - module->load_bias});
   }
-  const auto caller =
-      std::ranges::find_if(stack.frames, [](const Frame& frame) { return frame.module->origin != Origin::plumbing; });
-  if (caller != stack.frames.end()) stack.origin = caller->module->origin;
-  return &stacks_.try_emplace(std::move(key), std::move(stack)).first->second;
+  return store(std::move(frames));
+}
+
+const Stack* StackTable::complete(const Stack* native) {
+  const Interpreter* interpreter = interpreter_;
+  const auto client_lookup = client_lookup_.load();
+  const uint64_t fingerprint = interpreter != nullptr ? interpreter->fingerprint(depth_) : 0;
+  const Stack* client = client_lookup != nullptr ? client_lookup() : nullptr;
+  if (fingerprint == 0 && client == nullptr) return native;
+  const Stack*& known =
+      this_threads_cache().completed(hash_step(hash_step(fingerprint, address_of(native)), address_of(client)));
+  return known != nullptr ? known : known = merge(*native, client);
+}
+
+const Stack* StackTable::merge(const Stack& native, const Stack* client) {
+  const Interpreter* interpreter = interpreter_;
+  std::vector<Interpreter::Call> calls;
+  if (interpreter != nullptr) calls = interpreter->calls(depth_);
+  const std::vector<Address> pointers = stack_pointers(native);
+
+  const std::lock_guard lock(mutex_);
+  std::vector<Frame> frames;
+  auto call = calls.begin();
+  const auto add_calls_below = [&](Address limit) {
+    for (; call != calls.end() && call->anchor <= limit; ++call) {
+      frames.push_back({.source = &*lines_.insert(std::move(call->source)).first});
+    }
+  };
+  for (size_t i = 0; i < native.frames.size(); ++i) {
+    add_calls_below(pointers[i]);
+    // Its return addresses change as it specializes a line, which would make one call site look like several.
+    if (calls.empty() || !is_interpreter(*native.frames[i].module)) frames.push_back(native.frames[i]);
+  }
+  add_calls_below(UINT64_MAX);
+  if (client != nullptr) frames.insert(frames.end(), client->frames.begin(), client->frames.end());
+  return store(std::move(frames));
+}
+
+const Stack* StackTable::store(std::vector<Frame> frames) {
+  const auto [entry, is_new] = stacks_.try_emplace(std::move(frames));
+  Stack& stack = entry->second;
+  if (!is_new) return &stack;
+  stack.frames = entry->first;
+  const auto caller = std::ranges::find_if(stack.frames, [](const Frame& frame) {
+    return frame.module != nullptr && frame.module->origin != Origin::plumbing;
+  });
+  if (caller != stack.frames.end()) stack.caller = caller->module;
+  stack.origin = origin_of(stack);
+  return &stack;
 }
 
 }  // namespace gpucheck

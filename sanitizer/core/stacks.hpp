@@ -1,23 +1,53 @@
 // Call stacks, each stored once and never freed, so that a pointer identifies one.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
+#include <set>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/modules.hpp"
 
 namespace gpucheck {
 
+struct SourceLine {
+  std::string function;
+  std::string file;
+  uint32_t line = 0;
+
+  auto operator<=>(const SourceLine&) const = default;
+};
+
+// A native frame has a module, and an interpreter's has a source line.
 struct Frame {
-  const Module* module;
-  Address offset;  // inside the call instruction
+  const Module* module = nullptr;
+  Address offset = 0;  // inside the call instruction
+  const SourceLine* source = nullptr;
+
+  auto operator<=>(const Frame&) const = default;
 };
 
 struct Stack {
   std::vector<Frame> frames;  // innermost first, without the engine's
   Origin origin = Origin::program;
+  const Module* caller = nullptr;  // the innermost module that is not plumbing
+};
+
+// Reads the frames that an interpreter runs on the calling thread.
+class Interpreter {
+ public:
+  struct Call {
+    SourceLine source;
+    Address anchor;  // an address in the native frame that runs it
+  };
+
+  virtual ~Interpreter() = default;
+  // A cheap hash of what `calls` would give, or 0 if that is nothing.
+  virtual uint64_t fingerprint(size_t depth) const = 0;
+  virtual std::vector<Call> calls(size_t depth) const = 0;
 };
 
 class StackTable {
@@ -29,15 +59,35 @@ class StackTable {
 
   const Stack* intern(std::span<const Address> return_addresses);
 
+  // Adds what return addresses do not show to a stack that is still live on this thread: the interpreter's frames, and
+  // those of the call that the thread works for.
+  const Stack* complete(const Stack* native);
+
+  void set_interpreter(const Interpreter* interpreter) { interpreter_ = interpreter; }
+  // `lookup` gives the stack of the call that the current thread works for, or null.
+  void set_client_lookup(const Stack* (*lookup)()) { client_lookup_ = lookup; }
+
   // For fork: no other thread may be inside the table while the process is copied.
   std::mutex& mutex() { return mutex_; }
 
  private:
+  const Stack* capture_native();
+  const Stack* merge(const Stack& native, const Stack* client);
+  const Stack* store(std::vector<Frame> frames);
+
   size_t depth_;
+  std::atomic<const Interpreter*> interpreter_{nullptr};
+  std::atomic<const Stack* (*)()> client_lookup_{nullptr};
   std::mutex mutex_;
   ModuleTable modules_;
-  std::map<std::vector<Address>, Stack> stacks_;
+  std::set<SourceLine> lines_;
+  std::map<std::vector<Frame>, Stack> stacks_;
 };
+
+inline uint64_t hash_step(uint64_t hash, uint64_t value) {
+  hash = (hash ^ value) * 0x9E3779B97F4A7C15;
+  return hash ^ hash >> 29;
+}
 
 // Writes the caller's return addresses, innermost first, and returns how many. It takes no lock and no heap memory.
 size_t unwind(std::span<Address> return_addresses);

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "cuda/waiting.hpp"
+#include "python/pools.hpp"
 
 namespace gpucheck::cuda {
 namespace {
@@ -35,6 +36,7 @@ std::string describe_request(uint64_t bytes) {
 
 CUresult allocate(Call& call, uint64_t bytes, uint64_t& red_zone, const std::function<CUresult(uint64_t)>& attempt) {
   call.engine.use();
+  python::look_into_pool(call.watches, *call.stack());
   CUresult status = attempt(red_zone);
   if (status == CUDA_ERROR_OUT_OF_MEMORY) {
     const bool had_red_zone = std::exchange(red_zone, 0) != 0;

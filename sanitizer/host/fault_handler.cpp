@@ -40,8 +40,8 @@ bool keep_trying(int milliseconds, Attempt attempt) {
 void report(Session& session, const Allocation& buffer, Address address, const ucontext_t& context) {
   const bool wrote = (context.uc_mcontext.gregs[REG_ERR] & kPageFaultWasWrite) != 0;
   const std::vector<Address> own = interrupted_stack(context);
-  auto finding =
-      check_host_access(wrote ? "the CPU wrote to" : "the CPU read", address, buffer, session.stacks.intern(own));
+  const Stack* stack = session.stacks.complete(session.stacks.intern(own));
+  auto finding = check_host_access(wrote ? "the CPU wrote to" : "the CPU read", address, buffer, stack);
   if (!finding) return;
   if (const auto waiting = reaches_executable(own) ? std::vector<Address>{} : stack_of_waiting_thread();
       !waiting.empty()) {

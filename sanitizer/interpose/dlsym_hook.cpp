@@ -1,6 +1,7 @@
 // cudart, cuBLAS and every language binding find the driver through dlsym, so this is the door to all of them.
 #include "interpose/hook_table.hpp"
 #include "interpose/real_symbols.hpp"
+#include "python/imports.hpp"
 
 namespace gpucheck {
 
@@ -11,6 +12,7 @@ struct DlsymAnswer {
 
 extern "C" [[gnu::used]] DlsymAnswer gpucheck_answer_dlsym(void* handle, const char* name, const void* caller) {
   const DlsymAnswer pass_on{nullptr, real_dlsym()};
+  if (name != nullptr) python::symbol_wanted(handle, name);
   const HookEntry* entry = name != nullptr && handle != RTLD_NEXT ? hook_for(name) : nullptr;
   if (entry == nullptr) return pass_on;
   Hook& hook = *entry->hook;

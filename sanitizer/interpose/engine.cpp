@@ -12,6 +12,7 @@
 #include "host/static_data.hpp"
 #include "interpose/hook_scope.hpp"
 #include "interpose/real_symbols.hpp"
+#include "python/frames.hpp"
 
 namespace gpucheck {
 namespace {
@@ -41,7 +42,7 @@ uint64_t read_seed() {
 
 [[gnu::constructor]] void on_load() {
   const HookScope scope;
-  const Engine& engine = Engine::get();
+  Engine& engine = Engine::get();
   if (const std::string folder = from_environment("GPUCHECK_JOURNAL"); !folder.empty()) {
     close(open((folder + "/loaded").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
   }
@@ -51,6 +52,7 @@ uint64_t read_seed() {
         "itself, or run the program under gpucheck.\n",
         stderr);
   }
+  python::read_frames_for(engine.session());
   heap::start(engine.options.poison ? std::optional(engine.tags.host) : std::nullopt);
 }
 

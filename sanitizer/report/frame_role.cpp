@@ -15,9 +15,10 @@ using Patterns = std::span<const std::string_view>;
 constexpr std::string_view kSystemFolders[] = {"/usr/include/", "/usr/lib/",       "/usr/lib64/", "/lib/",
                                                "/lib64/",       "/usr/local/cuda", "/opt/cuda/",  "/opt/nvidia/"};
 constexpr std::string_view kLibraryPathParts[] = {
-    "/site-packages/", "/dist-packages/",        "/lib/python3",         "/bin/python",    "/include/c++/",
-    "/include/crt/",   "/targets/x86_64-linux/", "/targets/sbsa-linux/", "/include/cccl/", ".cudafe1.stub.c",
-    "<frozen "};
+    "/site-packages/", "/dist-packages/",        "/lib/python3",         "/bin/python",     "/include/c++/",
+    "/include/crt/",   "/targets/x86_64-linux/", "/targets/sbsa-linux/", "/include/cccl/",  ".cudafe1.stub.c",
+    "<frozen ",        "/torchinductor_",        "/__triton_launcher.",  "<eval_with_key>", "/libffi",
+    "/lib-dynload/"};
 constexpr std::string_view kLibraryFiles[] = {"libc.so",   "libpthread",  "libstdc++",   "libgcc_s", "libgomp",
                                               "libcuda.",  "libcudart",   "libcublas",   "libcudnn", "libcufft",
                                               "libcurand", "libcusolver", "libcusparse", "libnccl",  "libopenblas",
