@@ -15,8 +15,8 @@ add_library(gpucheck_engine SHARED
   host/fault_handler.cpp host/heap.cpp host/heap_hooks.cpp host/io_hooks.cpp host/process_addresses.cpp
   host/static_data.cpp host/thread_stacks.cpp
   interpose/c_api.cpp interpose/dlsym_hook.cpp interpose/engine.cpp interpose/hook_table.cpp interpose/real_symbols.cpp
-  python/backward.cpp python/cupy_pool.cpp python/frames.cpp python/imports.cpp python/pools.cpp python/symbol_table.cpp
-  python/torch_pool.cpp)
+  python/backward.cpp python/cupy_pool.cpp python/frames.cpp python/host_arrays.cpp python/imports.cpp
+  python/pools.cpp python/symbol_table.cpp python/torch_pool.cpp)
 set_target_properties(gpucheck_core gpucheck_engine PROPERTIES CXX_VISIBILITY_PRESET hidden)
 foreach(target gpucheck_core gpucheck_engine)
   target_compile_options(${target} PRIVATE "$<$<CONFIG:RelWithDebInfo>:-g1>")

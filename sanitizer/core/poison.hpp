@@ -18,7 +18,12 @@ struct Tags {
   uint32_t freed;
   uint32_t red_zone;
 
-  GPUCHECK_HOST_DEVICE bool is_unwritten(uint32_t word) const { return word == fresh || word == host; }
+  // What an unwritten host fp64 becomes as fp32, which keeps the top of its payload. NumPy's arrays start as fp64.
+  GPUCHECK_HOST_DEVICE uint32_t narrowed_host() const { return 0x7F800000U | (host & 0xFFFFFU) << 3 | host >> 29; }
+
+  GPUCHECK_HOST_DEVICE bool is_unwritten(uint32_t word) const {
+    return word == fresh || word == host || word == narrowed_host();
+  }
 
   // Random bits fall in the tags' range once in 1,024 words. Ordinary floats and integers, with their usual NaNs and
   // INT_MAX, never do. So such words nearby show that a match may be chance.

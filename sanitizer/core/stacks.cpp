@@ -246,6 +246,7 @@ const Stack* StackTable::store(std::vector<Frame> frames) {
   const auto [entry, is_new] = stacks_.try_emplace(std::move(frames));
   Stack& stack = entry->second;
   if (!is_new) return &stack;
+  ++size_;
   stack.frames = entry->first;
   const auto caller = std::ranges::find_if(stack.frames, [](const Frame& frame) {
     return frame.module != nullptr && frame.module->origin != Origin::plumbing;

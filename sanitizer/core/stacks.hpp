@@ -63,6 +63,8 @@ class StackTable {
   // those of the call that the thread works for.
   const Stack* complete(const Stack* native);
 
+  size_t size() const { return size_; }
+
   void set_interpreter(const Interpreter* interpreter) { interpreter_ = interpreter; }
   // `lookup` gives the stack of the call that the current thread works for, or null.
   void set_client_lookup(const Stack* (*lookup)()) { client_lookup_ = lookup; }
@@ -76,6 +78,7 @@ class StackTable {
   const Stack* store(std::vector<Frame> frames);
 
   size_t depth_;
+  std::atomic<size_t> size_{0};
   std::atomic<const Interpreter*> interpreter_{nullptr};
   std::atomic<const Stack* (*)()> client_lookup_{nullptr};
   std::mutex mutex_;

@@ -1,9 +1,9 @@
 #include "host/heap.hpp"
 
 #include <atomic>
+#include <utility>
 
 #include "core/scan.hpp"
-#include "core/stacks.hpp"
 #include "interpose/hook_scope.hpp"
 
 namespace gpucheck::heap {
@@ -21,10 +21,11 @@ constexpr int64_t kLargeStackCredit = 65536;
 constexpr size_t kSlotBits = 12;
 constexpr Address kBusy = 1;
 
-// A slot keeps the largest live block that hashes to it.
+// A slot keeps the largest live array that hashes to it, or else the largest block.
 struct Slot {
   std::atomic<Address> address;
   std::atomic<uint64_t> bytes;
+  std::atomic<bool> is_array;
 };
 
 constinit std::atomic<bool> started{false};
@@ -50,15 +51,20 @@ void poison(Address begin, uint64_t bytes) {
   }
 }
 
-void record(Address address, uint64_t bytes) {
+void record(Address address, uint64_t bytes, const Stack* array_made_at = nullptr) {
   const size_t index = slot_of(address);
   Slot& slot = slots[index];
   Address owner = slot.address.load(std::memory_order_relaxed);
-  const bool keeps_larger = owner != 0 && owner != address && slot.bytes.load(std::memory_order_relaxed) > bytes;
-  if (owner == kBusy || keeps_larger || !slot.address.compare_exchange_strong(owner, kBusy)) return;
+  const bool is_array = array_made_at != nullptr;
+  const std::pair rank_of_owner(slot.is_array.load(std::memory_order_relaxed),
+                                slot.bytes.load(std::memory_order_relaxed));
+  const bool keeps_owner = owner != 0 && owner != address && rank_of_owner > std::pair(is_array, bytes);
+  if (owner == kBusy || keeps_owner || !slot.address.compare_exchange_strong(owner, kBusy)) return;
   slot.bytes.store(bytes, std::memory_order_relaxed);
+  slot.is_array.store(is_array, std::memory_order_relaxed);
   Block& block = details[index];
-  if (bytes >= kMinStackBytes && spend(bytes >= kEndBytes ? large_stack_credit : small_stack_credit, 1)) {
+  block.array_made_at = array_made_at;
+  if (!is_array && bytes >= kMinStackBytes && spend(bytes >= kEndBytes ? large_stack_credit : small_stack_credit, 1)) {
     const HookScope scope;
     block.depth = static_cast<uint32_t>(unwind(block.return_addresses));
   } else if (block.depth != 0) {
@@ -84,6 +90,14 @@ void freed(const void* block) {
   Address address = address_of(block);
   Slot& slot = slots[slot_of(address)];
   if (slot.address.load(std::memory_order_relaxed) == address) slot.address.compare_exchange_strong(address, 0);
+}
+
+void array_allocated(void* block, size_t bytes, const Stack* stack) {
+  if (block != nullptr && stack != nullptr) record(address_of(block), bytes, stack);
+}
+
+void reused(void* block, size_t bytes) {
+  if (block != nullptr && host_tag != 0) poison(address_of(block), bytes);
 }
 
 std::optional<uint64_t> bytes_of_block_at(Address start) {

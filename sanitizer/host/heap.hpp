@@ -5,13 +5,14 @@
 #include <cstdint>
 #include <optional>
 
-#include "core/extent.hpp"
+#include "core/stacks.hpp"
 
 namespace gpucheck::heap {
 
 struct Block {
   Address address = 0;
   uint64_t bytes = 0;
+  const Stack* array_made_at = nullptr;  // if it is null, the return addresses are all that is known
   uint32_t depth = 0;
   std::array<Address, 16> return_addresses{};
 };
@@ -21,6 +22,11 @@ void start(std::optional<uint32_t> tag);
 // The first `kept` bytes hold the program's data already.
 void allocated(void* block, size_t bytes, size_t kept = 0);
 void freed(const void* block);
+
+// Says that a block holds an array, which is likelier than others to be uploaded. `stack` may be null.
+void array_allocated(void* block, size_t bytes, const Stack* stack);
+// For a block that a library hands out again from a cache of its own.
+void reused(void* block, size_t bytes);
 
 std::optional<uint64_t> bytes_of_block_at(Address start);
 std::optional<Block> block_around(Address address);

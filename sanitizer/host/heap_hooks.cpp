@@ -7,6 +7,7 @@
 #include "interpose/engine.hpp"
 #include "interpose/hook_scope.hpp"
 #include "interpose/real_symbols.hpp"
+#include "python/host_arrays.hpp"
 
 namespace gpucheck {
 namespace {
@@ -70,8 +71,10 @@ GPUCHECK_EXPORT void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
 
 GPUCHECK_EXPORT int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
   const int error = next_posix_memalign(block, alignment, bytes);
-  if (error == 0) heap::allocated(*block, bytes);
-  return error;
+  if (error != 0) return error;
+  heap::allocated(*block, bytes);
+  if (python::allocates_tensors(__builtin_return_address(0))) python::array_allocated(*block, bytes);
+  return 0;
 }
 
 GPUCHECK_EXPORT void* realloc(void* old, size_t bytes) noexcept {

@@ -41,6 +41,7 @@ std::optional<Allocation> ProcessAddresses::heap_block_around(Address address) {
   if (!block) return std::nullopt;
   Allocation allocation{
       .address = block->address, .bytes = block->bytes, .allocator = Allocator::host_heap, .space = Space::pageable};
+  allocation.allocated_at = block->array_made_at;
   if (block->depth != 0) {
     allocation.allocated_at = engine_.session().stacks.intern(std::span(block->return_addresses).first(block->depth));
   }

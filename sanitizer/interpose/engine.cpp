@@ -52,7 +52,7 @@ uint64_t read_seed() {
         "itself, or run the program under gpucheck.\n",
         stderr);
   }
-  python::read_frames_for(engine.session());
+  if (auto failure = python::read_frames_for(engine.session().stacks)) engine.note_once_in_use(std::move(*failure));
   heap::start(engine.options.poison ? std::optional(engine.tags.host) : std::nullopt);
 }
 
@@ -75,8 +75,24 @@ Engine& Engine::get() {
 
 Engine& Engine::use() {
   session().count(Counter::gpu_calls);
-  if (if_in_use() == nullptr && in_use_.exchange(this) == nullptr) install_fault_handler();
+  if (if_in_use() == nullptr && in_use_.exchange(this) == nullptr) {
+    install_fault_handler();
+    send_waiting_notes();
+  }
   return *this;
+}
+
+void Engine::note_once_in_use(std::string text) {
+  {
+    const std::lock_guard lock(session().mutex);
+    waiting_notes_.push_back(std::move(text));
+  }
+  if (if_in_use() != nullptr) send_waiting_notes();
+}
+
+void Engine::send_waiting_notes() {
+  const std::lock_guard lock(session().mutex);
+  for (const std::string& text : std::exchange(waiting_notes_, {})) session().reporter.note(text);
 }
 
 int Engine::add_emulated_device(std::string name, int64_t view_offset) {

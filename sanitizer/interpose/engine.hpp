@@ -21,6 +21,9 @@ class Engine {
   // Counts a call to a device, and on the first one starts to watch the host's accesses.
   Engine& use();
 
+  // A note for the summary that waits for the first use of a device, since a program with none is to hear nothing.
+  void note_once_in_use(std::string text);
+
   Session& session() { return watches.session; }
 
   int add_emulated_device(std::string name, int64_t view_offset);
@@ -34,6 +37,7 @@ class Engine {
 
  private:
   Engine();
+  void send_waiting_notes();
   static void before_fork();
   static void after_fork_in_parent();
   static void after_fork_in_child();
@@ -41,6 +45,7 @@ class Engine {
 
   static inline std::atomic<Engine*> in_use_{nullptr};
   std::deque<EmulatedBackend> emulated_devices_;
+  std::vector<std::string> waiting_notes_;
 };
 
 }  // namespace gpucheck

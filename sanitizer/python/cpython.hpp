@@ -13,7 +13,9 @@ struct Object;
 // Null if this process has no such symbol.
 template <class Type>
 Type* find_symbol(const char* name) {
-  return reinterpret_cast<Type*>(real_dlsym()(RTLD_DEFAULT, name));
+  void* symbol = real_dlsym()(RTLD_DEFAULT, name);
+  if (symbol == nullptr) dlerror();  // or the program would find our failure there
+  return reinterpret_cast<Type*>(symbol);
 }
 
 // The part of the stable ABI that the engine uses. All of it needs the GIL.
@@ -45,6 +47,7 @@ struct StableAbi {
   GPUCHECK_SYMBOL(PyDict_GetItemString, Object*(Object*, const char*));
   GPUCHECK_SYMBOL(PyErr_Clear, void());
   GPUCHECK_SYMBOL(PyErr_Occurred, Object*());
+  GPUCHECK_SYMBOL(PyImport_GetModuleDict, Object*());
   GPUCHECK_SYMBOL(PyImport_ImportModule, Object*(const char*));
   GPUCHECK_SYMBOL(PyLong_AsUnsignedLongLongMask, unsigned long long(Object*));
   GPUCHECK_SYMBOL(PyObject_CallFunction, Object*(Object*, const char*, ...));

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <memory>
 
 #include "python/cpython.hpp"
 
@@ -168,50 +169,25 @@ class CPython : public Interpreter {
   Address code_type_ = address_of(find_symbol<void>("PyCode_Type"));
 };
 
-// Says that it is unknown when a stack is first wanted, so that a program with no GPU hears nothing.
-class UnknownPython : public Interpreter {
- public:
-  UnknownPython(Reporter& reporter, std::string_view version) : reporter_(reporter), version_(version) {}
-
-  uint64_t fingerprint(size_t /*depth*/) const override { return said_ ? 0 : 1; }
-
-  std::vector<Call> calls(size_t /*depth*/) const override {
-    said_ = true;
-    reporter_.note(
-        fmt::format("Stacks have no Python frames: this is Python {}, and gpucheck reads those of CPython 3.10 to 3.13 "
-                    "with the GIL.",
-                    version_));
-    return {};
-  }
-
- private:
-  Reporter& reporter_;
-  std::string version_;
-  mutable std::atomic<bool> said_{false};
-};
-
 }  // namespace
 
-void read_frames_for(Session& session) {
+std::optional<std::string> read_frames_for(StackTable& stacks) {
   auto* const get_version = find_symbol<const char*()>("Py_GetVersion");
-  if (get_version == nullptr) {
-    dlerror();
-    return;
-  }
+  if (get_version == nullptr) return std::nullopt;
   const std::string_view version = get_version();
   const auto* layout =
       std::ranges::find_if(kLayouts, [&](const Layout& row) { return version.starts_with(row.version); });
-  // These two kinds of build have larger object headers.
+  // The free-threaded build and the one that traces references have larger object headers.
   const bool is_usual_build = find_symbol<void>("_Py_MergeZeroLocalRefcount") == nullptr &&
                               find_symbol<void>("PyModule_Create2TraceRefs") == nullptr;
   auto python = layout != kLayouts.end() && is_usual_build ? std::make_unique<CPython>(*layout) : nullptr;
   reading = python && python->start();
-  if (reading) {
-    session.stacks.set_interpreter(python.release());
-  } else {
-    session.stacks.set_interpreter(new UnknownPython(session.reporter, version.substr(0, version.find(' '))));
+  if (!reading) {
+    return fmt::format("Stacks have no Python frames: this is Python {}, and gpucheck knows 3.10 to 3.13 with the GIL.",
+                       version.substr(0, version.find(' ')));
   }
-  dlerror();
+  stacks.set_interpreter(python.release());
+  return std::nullopt;
 }
 
 bool frames_are_read() { return reading; }

@@ -1,12 +1,16 @@
 // Python frames for every stack.
 #pragma once
 
-#include "core/session.hpp"
+#include <optional>
+#include <string>
+
+#include "core/stacks.hpp"
 
 namespace gpucheck::python {
 
 // Does nothing unless this process is CPython or links it. Call it before the interpreter starts.
-void read_frames_for(Session& session);
+// For a Python whose frames it cannot read, it gives a sentence that says so.
+std::optional<std::string> read_frames_for(StackTable& stacks);
 
 // Whether stacks have Python frames.
 bool frames_are_read();

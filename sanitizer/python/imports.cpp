@@ -6,6 +6,7 @@
 
 #include "python/cpython.hpp"
 #include "python/cupy_pool.hpp"
+#include "python/host_arrays.hpp"
 
 namespace gpucheck::python {
 
@@ -17,7 +18,11 @@ void symbol_wanted(void* library, const char* name) {
       dlinfo(library, RTLD_DI_LINKMAP, &loaded) != 0) {
     return;
   }
-  if (std::string_view(loaded->l_name).find("/cupy/cuda/memory.") != std::string_view::npos) watch_cupy_pools();
+  const auto is_at = [&](const char* part) { return std::string_view(loaded->l_name).find(part) != std::string::npos; };
+  if (is_at("/cupy/cuda/memory.")) watch_cupy_pools();
+  if (is_at("/torch/_C.")) watch_cpu_tensors(library);
+  // NumPy's core is not ready at its own entry point, but NumPy always goes on to load this.
+  if (is_at("/numpy/linalg/")) watch_numpy_arrays();
   abi().PyErr_Clear();
 }
 
