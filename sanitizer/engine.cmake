@@ -71,7 +71,7 @@ target_sources(gpucheck_engine PRIVATE
   cuda/graph_model.cpp cuda/kernels.cpp cuda/trace_buffers.cpp cuda/tracer.cpp
   cuda/hooks/allocation_hooks.cpp cuda/hooks/blas_hooks.cpp cuda/hooks/blas_lt_hooks.cpp cuda/hooks/context_hooks.cpp
   cuda/hooks/copy_hooks.cpp cuda/hooks/entry_hooks.cpp cuda/hooks/free_hooks.cpp cuda/hooks/graph_hooks.cpp
-  cuda/hooks/launch_hooks.cpp cuda/hooks/sync_hooks.cpp cuda/hooks/tensor_map_hooks.cpp
+  cuda/hooks/launch_hooks.cpp cuda/hooks/profiler_hooks.cpp cuda/hooks/sync_hooks.cpp cuda/hooks/tensor_map_hooks.cpp
   cuda/hooks/virtual_memory_hooks.cpp)
 target_include_directories(gpucheck_engine SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 gpucheck_embed_device_code(cuda/jobs_kernel.cu cuda/job_runner.cpp GPUCHECK_JOBS_FATBIN)

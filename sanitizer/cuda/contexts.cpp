@@ -1,5 +1,6 @@
 #include "cuda/contexts.hpp"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <array>
@@ -16,11 +17,15 @@ namespace {
 constexpr std::chrono::milliseconds kCollectPeriod{20};
 constexpr Seconds kLastWait{5};
 
+constinit std::atomic<bool> profiler_wanted{false};
+constinit std::atomic<bool> tracer_loaded{false};
+
 }  // namespace
 
 Contexts::Contexts(Engine& engine) : engine_(engine), process_(getpid()) {
-  std::string reason = "--trace=none was given";
-  if (engine.options.trace != TraceMode::none) api_ = load_patch_api(engine.options, reason);
+  std::string reason = profiler_wanted ? "the program started a profiler first" : "--trace=none was given";
+  if (engine.options.trace != TraceMode::none && !profiler_wanted) api_ = load_patch_api(engine.options, reason);
+  tracer_loaded = api_ != nullptr;
   engine.journal.tracer(api_ != nullptr, api_ != nullptr ? "" : reason);
   engine.addresses.set_driver(driver_memory);
 }
@@ -63,6 +68,23 @@ std::vector<Context*> Contexts::all() {
   std::vector<Context*> live;
   for (const auto& [handle, context] : contexts_) live.push_back(context);
   return live;
+}
+
+void Contexts::make_way_for_profiler() {
+  if (profiler_wanted.exchange(true) || !tracer_loaded || getpid() != get().process_) return;
+  Contexts& contexts = get();
+  tracing_stopped = true;
+  for (Context* context : contexts.all()) {
+    const ContextScope scope(context->handle());
+    context->tracer.admit_graph(nullptr);  // which takes every patch off
+  }
+  Session& session = contexts.engine_.session();
+  session.collect();
+  session.reporter.note(fmt::format(
+      "The tracer stepped aside for a profiler after launch {}, since the two cannot coexist. Later ones were not traced.",
+      session.launches()));
+  const std::lock_guard lock(contexts.mutex_);
+  std::exchange(contexts.api_, nullptr)->unsubscribe();
 }
 
 void Contexts::start_background_work() {

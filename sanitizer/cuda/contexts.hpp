@@ -27,6 +27,9 @@ class Contexts {
   // Reports a sticky error, once for each context. `stack` is null at exit.
   void failed(Context& context, CUresult status, const char* call, const Stack* stack);
 
+  // Stops the tracer for good, or keeps it from starting: the driver serves either it or a profiler.
+  static void make_way_for_profiler();
+
   bool exiting() const { return exiting_; }
 
  private:

@@ -72,6 +72,8 @@ class SanitizerApi : public PatchApi {
     unpatch_module_(module);
   }
 
+  void unsubscribe() override { unsubscribe_(subscriber_); }
+
   void set_launch_data(void* data) override {
     launch_data = data;
     // A callback for every node would slow down all graph launches, so it is on only around traced ones.
@@ -142,6 +144,7 @@ class SanitizerApi : public PatchApi {
   void* library_;
   bool complete_ = true;
   GPUCHECK_FUNCTION(subscribe_, sanitizerSubscribe);
+  GPUCHECK_FUNCTION(unsubscribe_, sanitizerUnsubscribe);
   GPUCHECK_FUNCTION(enable_, sanitizerEnableCallback);
   GPUCHECK_FUNCTION(enable_domain_, sanitizerEnableDomain);
   GPUCHECK_FUNCTION(add_patches_, sanitizerAddPatches);

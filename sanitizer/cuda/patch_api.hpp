@@ -32,6 +32,9 @@ class PatchApi {
   virtual bool patch(CUmodule module) = 0;
   virtual void unpatch(CUmodule module) = 0;
 
+  // Frees the driver's one place for a tool. No module may be patched then, or later.
+  virtual void unsubscribe() = 0;
+
   // Gives `data` to the patches in whatever this thread launches, until it is set to null.
   virtual void set_launch_data(void* data) = 0;
 

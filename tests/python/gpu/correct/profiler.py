@@ -1,3 +1,4 @@
+# note: stepped aside
 import torch
 from repeatable import digest
 from torch.profiler import ProfilerActivity, profile
