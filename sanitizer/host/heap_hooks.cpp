@@ -21,8 +21,10 @@ constinit Next<int(void**, size_t, size_t)> next_posix_memalign{"posix_memalign"
 constinit Next<size_t(void*)> next_usable_size{"malloc_usable_size"};
 
 void* fresh(void* block, size_t bytes) {
-  // dlsym frees the last error's message, so free must be resolved before there can be one.
+  // dlsym frees the last error's message, so what dlerror calls must be resolved before there can be one.
   next_free.get();
+  next_realloc.get();
+  next_usable_size.get();
   heap::allocated(block, bytes);
   return block;
 }
