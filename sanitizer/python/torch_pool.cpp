@@ -17,6 +17,7 @@ namespace {
 // The allocator's virtual table changes with each release, so the function is found by name.
 constexpr std::string_view kNativeNamespace = "_ZN3c104cuda20CUDACachingAllocator6Native";
 constexpr std::string_view kAllocator = "9allocatorE";
+constexpr std::string_view kStaticAllocator = "L9allocatorE";
 constexpr std::string_view kAttach = "22NativeCachingAllocator27attachAllocatorTraceTrackerESt8function";
 
 // The releases whose TraceEntry starts like the one below.
@@ -76,7 +77,7 @@ void watch_torch_pool(Watches& watches, const Module& c10_cuda) {
   const std::string version = version_of(c10_cuda);
   const bool is_known =
       std::ranges::any_of(kKnownVersions, [&](std::string_view known) { return version.starts_with(known); });
-  const Address allocator = find(kAllocator);
+  const Address allocator = std::max(find(kAllocator), find(kStaticAllocator));
   const Address attach = find(kAttach);
   if (!is_known || allocator == 0 || attach == 0) {
     watches.session.reporter.note(

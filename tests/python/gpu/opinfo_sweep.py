@@ -43,5 +43,5 @@ for op in op_db[shard::shards]:
                 ran += 1
             except (RuntimeError, TypeError, ValueError):  # Some samples are known to fail; the count must match too.
                 refused += 1
-        shown = "varies" if op.has_nondeterministic_output else "".join(result[:6] for result in results)
+        shown = "".join(result[:6] for result in results)
         print(f"{op.name}.{op.variant_test_name}.{dtype} ran {ran} refused {refused} {shown}")
