@@ -1,0 +1,28 @@
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+# One program for each door: the command preloads the engine into the first, and the second links it.
+add_executable(plain_subject subject.c)
+add_executable(linked_subject subject.c)
+target_link_libraries(plain_subject PRIVATE gpucheck::api Threads::Threads)
+target_link_libraries(linked_subject PRIVATE gpucheck::sanitizer Threads::Threads)
+foreach(subject plain_subject linked_subject)
+  target_compile_options(${subject} PRIVATE -O0 -g)
+endforeach()
+
+add_executable(engine_tests copy_test.cpp core_test.cpp error_test.cpp launch_test.cpp memory_test.cpp process_test.cpp)
+target_link_libraries(engine_tests PRIVATE gpucheck_core gpucheck_test_main)
+target_compile_definitions(engine_tests PRIVATE
+  COMMAND_PATH="$<TARGET_FILE:gpucheck_command>"
+  ENGINE_PATH="$<TARGET_FILE:gpucheck_engine>"
+  PLAIN_PATH="$<TARGET_FILE:plain_subject>"
+  LINKED_PATH="$<TARGET_FILE:linked_subject>"
+  PYTHON_PATH="${Python3_EXECUTABLE}")
+add_dependencies(engine_tests gpucheck_command plain_subject linked_subject)
+set_target_properties(engine_tests PROPERTIES UNITY_BUILD ON)
+set_target_properties(engine_tests plain_subject linked_subject PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+
+foreach(group core memory copies launches errors process)
+  add_test(NAME engine.${group} COMMAND engine_tests "[${group}]")
+  set_tests_properties(engine.${group} PROPERTIES TIMEOUT 300)
+endforeach()

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "core/reporter.hpp"
+
+namespace engine_tests {
+
+using namespace gpucheck;
+
+// Keeps findings as the command would: a held one shows only once it is released.
+class RecordingSink : public Sink {
+ public:
+  Tally& tally() override { return tally_; }
+
+  void finding(size_t id, const Finding& finding, bool is_held) override {
+    if (is_held) {
+      undecided_.emplace(id, finding);
+      held.insert(id);
+    } else {
+      findings.push_back(finding);
+    }
+  }
+
+  void release(size_t id) override {
+    findings.push_back(undecided_.at(id));
+    held.erase(id);
+  }
+
+  void withdraw(size_t id) override { held.erase(id); }
+  void note(std::string_view /*text*/) override {}
+
+  std::vector<Finding> findings;
+  std::set<size_t> held;  // these would be reported if the process died now
+
+ private:
+  Tally tally_{};
+  std::map<size_t, Finding> undecided_;
+};
+
+}  // namespace engine_tests

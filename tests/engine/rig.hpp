@@ -1,0 +1,204 @@
+// The engine's watches around a stand-in device, driven as the CUDA hooks drive them.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdlib>
+#include <forward_list>
+
+#include "catch.hpp"
+#include "core/emulated_backend.hpp"
+#include "cpu_launcher.hpp"
+#include "recording_sink.hpp"
+#include "watch/watches.hpp"
+
+namespace engine_tests {
+
+using Checks = std::vector<std::string>;
+using Span = std::pair<int64_t, int64_t>;
+
+constexpr size_t kCount = 1000;
+
+// A device on which the engine's scans can be kept from ever finishing.
+class StallingBackend : public EmulatedBackend {
+ public:
+  explicit StallingBackend(const Tags& tags) : EmulatedBackend("device", 0, tags) {}
+
+  std::shared_ptr<ScanTicket> submit(void* stream, std::span<const Job> jobs) override {
+    if (stalled) return std::make_shared<Never>(patient_waits);
+    return EmulatedBackend::submit(stream, jobs);
+  }
+
+  bool stalled = false;
+  int patient_waits = 0;
+
+ private:
+  struct Never : ScanTicket {
+    explicit Never(int& waits) : waits(waits) {}
+    bool ready() const override { return false; }
+    bool wait(Seconds limit) override { return waits += limit > Seconds{0}, false; }
+    const ScanResult& result(size_t /*job*/) const override { throw std::logic_error("the scan has not finished"); }
+
+    int& waits;
+  };
+};
+
+// One host buffer, and nothing that only the driver knows.
+struct KnownAddresses : AddressSpace {
+  std::optional<Allocation> driver_memory(Address /*address*/) override { return std::nullopt; }
+  bool is_host_memory(Address address) override { return address - host.address < host.bytes(); }
+  std::optional<uint64_t> heap_block_bytes(Address /*start*/) override { return std::nullopt; }
+  std::optional<Allocation> heap_block_around(Address /*address*/) override { return std::nullopt; }
+
+  Extent host;
+};
+
+class Rig {
+ public:
+  // With no budget, only the counted credit pays for checks, and no test depends on the clock.
+  explicit Rig(const std::string& options = "")
+      : watches(all_watches().emplace_front(parse_options("--budget=0 " + options), tags, sink, addresses)) {}
+  Rig(const Rig&) = delete;
+  ~Rig() { std::free(pointer_to(arena_.address)); }
+
+  const Stack* site(int number, Origin origin = Origin::program) {
+    return &sites_.try_emplace({number, origin}, Stack{{}, origin}).first->second;
+  }
+
+  // Each line of a test is a call site of its own.
+  const Stack* here(std::source_location where = std::source_location::current()) { return site(where.line()); }
+
+  template <class T = float>
+  T* allocate(size_t count = kCount, Space space = Space::device, const Stack* stack = nullptr) {
+    if (stack == nullptr) stack = site(--unnamed_sites_);
+    const uint64_t bytes = count * sizeof(T);
+    const Allocation buffer{.address = arena_.address + used_,
+                            .bytes = bytes,
+                            .red_zone = watches.memory.red_zone_for(bytes, stack),
+                            .allocator = space == Space::device ? Allocator::plain : Allocator::managed,
+                            .space = space,
+                            .backend = &device,
+                            .may_leak = true,
+                            .allocated_at = stack};
+    used_ = round_up(used_ + bytes + buffer.red_zone, 512);
+    REQUIRE(used_ < arena_.bytes());
+    using Fill = MemoryWatch::Fill;
+    REQUIRE(watches.memory.add(buffer, queue, space == Space::device ? Fill::blocking : Fill::on_cpu));
+    return pointer_to<T>(buffer.address);
+  }
+
+  float* ones(size_t count = kCount) {
+    float* data = allocate(count);
+    upload(data, std::vector<float>(count, 1));
+    return data;
+  }
+
+  // Returns what really goes back to the driver.
+  std::vector<Address> free(const void* data) {
+    const Stack* stack = site(--unnamed_sites_);
+    const auto plan = watches.memory.plan_free(address_of(data), Allocator::plain, stack);
+    if (!plan.buffer && !plan.refused) watches.memory.free_failed(address_of(data), Allocator::plain, stack);
+    return plan.buffer ? watches.memory.retire(plan.buffer, queue, stack, nullptr).to_free : std::vector<Address>{};
+  }
+
+  CopyWatch::Plan copy(const void* to, Claim to_claim, const void* from, Claim from_claim, size_t bytes) {
+    const Copy copy{.to = {{address_of(to), bytes}, to_claim},
+                    .from = {{address_of(from), bytes}, from_claim},
+                    .blocking = true,
+                    .queue = queue};
+    CopyWatch::Plan plan = watches.copies.plan(copy, site(--unnamed_sites_));
+    if (plan.faulty) return plan;
+    watches.copies.before(plan);
+    std::memmove(const_cast<void*>(to), from, bytes);
+    watches.copies.after(plan);
+    return plan;
+  }
+
+  template <class T>
+  void upload(T* to, const std::vector<T>& values) {
+    copy(to, Claim::device, values.data(), Claim::host, values.size() * sizeof(T));
+  }
+
+  template <class T>
+  void download(const T* from, size_t count = kCount) {
+    std::vector<T> values(count);
+    copy(values.data(), Claim::host, from, Claim::device, count * sizeof(T));
+  }
+
+  // Says whether the launch was traced. Its grid is too large to be traced again merely because that is cheap.
+  bool launch(const Stack* stack, const std::vector<const void*>& pointers, const Kernel& kernel) {
+    Arguments arguments;
+    for (const void* const& pointer : pointers) arguments.add(std::as_bytes(std::span(&pointer, 1)));
+    CpuLauncher launcher(kernel, arena_, tags, watches.session.options.trace != TraceMode::none);
+    const uint64_t traced = count(Counter::launches_traced);
+    REQUIRE(watches.launches.launch({stack, "kernel", blocks, 256, arguments, queue}, launcher, stack));
+    REQUIRE(launcher.runs == 1);
+    return count(Counter::launches_traced) != traced;
+  }
+
+  bool fill(const Stack* stack, float* out, size_t count = kCount) {
+    return launch(stack, {out}, [&](Memory& memory) {
+      for (size_t i = 0; i < count; ++i) memory.store(out + i, 1.0F);
+    });
+  }
+
+  bool add_one(const Stack* stack, float* out, const float* in, size_t count = kCount) {
+    return launch(stack, {out, in}, [&](Memory& memory) {
+      for (size_t i = 0; i < count; ++i) memory.store(out + i, plus_one(memory.load(in + i)));
+    });
+  }
+
+  template <class T>
+  bool move(const Stack* stack, T* out, const T* in, size_t count = kCount) {
+    return launch(stack, {out, in}, [&](Memory& memory) {
+      for (size_t i = 0; i < count; ++i) memory.store(out + i, memory.load(in + i));
+    });
+  }
+
+  // Unlike a CPU, a GPU drops the payload of a NaN.
+  static float plus_one(float value) { return std::isnan(value) ? std::bit_cast<float>(0x7FFFFFFF) : value + 1; }
+
+  void kernel_faulted() {
+    watches.launches.device_failed(device, {Failure::Kind::device, "a call", "an illegal address"}, true, here());
+  }
+
+  uint64_t count(Counter counter) { return sink.tally()[counter]; }
+
+  Checks checks() {
+    watches.session.collect();
+    Checks names;
+    for (const Finding& finding : sink.findings) names.emplace_back(info(finding.check).name);
+    return names;
+  }
+
+  const Finding& only(const std::string& check) {
+    REQUIRE(checks() == Checks{check});
+    return sink.findings.front();
+  }
+
+  static Span bytes_at_fault(const Finding& finding) { return finding.buffer.value().at_fault.value(); }
+
+  const Tags tags = tags_for_seed(1);
+  RecordingSink sink;
+  KnownAddresses addresses;
+  StallingBackend device{tags};
+  const Queue queue{&device};
+  Watches& watches;
+  uint64_t blocks = 1 << 20;
+
+ private:
+  static constexpr uint64_t kPageBytes = 2 << 20;
+
+  // As in a real process they are never replaced, since each thread's cache of stacks points into them.
+  static std::forward_list<Watches>& all_watches() {
+    static std::forward_list<Watches> all;
+    return all;
+  }
+
+  Extent arena_{address_of(std::aligned_alloc(kPageBytes, 8 * kPageBytes)), 8 * kPageBytes};
+  uint64_t used_ = 4096;
+  int unnamed_sites_ = 0;
+  std::map<std::pair<int, Origin>, Stack> sites_;
+};
+
+}  // namespace engine_tests
