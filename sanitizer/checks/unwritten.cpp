@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <vector>
 
 namespace gpucheck {
@@ -28,12 +29,14 @@ bool is_padded_layout(const std::vector<bool>& unwritten, uint64_t max_tail_padd
   return true;
 }
 
-bool is_array_of_padded(const ScanResult& scan, const Extent& scanned, uint64_t first, uint64_t period) {
+// Which words of each period are unwritten, if the poison repeats with that period.
+std::optional<std::vector<bool>> repeating_layout(const ScanResult& scan, const Extent& scanned, uint64_t first,
+                                                  uint64_t period) {
   // Only the ends of a large host block are poisoned, so the pattern may stop early.
   uint64_t window = scan.sample_words;
   while (window > 0 && !scan.sampled_unwritten(window - 1)) --window;
   if (window < 4 * period) window = scan.sample_words;
-  if (first >= period || first + window < 2 * period) return false;
+  if (first >= period || first + window < 2 * period) return std::nullopt;
 
   std::vector<uint64_t> seen(period);
   std::vector<uint64_t> hits(period);
@@ -50,8 +53,8 @@ bool is_array_of_padded(const ScanResult& scan, const Extent& scanned, uint64_t 
   }
   const uint64_t sampled = std::accumulate(hits.begin(), hits.end(), uint64_t{0});
   const uint64_t expected = std::count(layout.begin(), layout.end(), true) * (scanned.bytes() / 4 / period + 1);
-  return (sampled - in_layout) * 20 <= sampled && scan.counts.found <= expected + expected / 20 &&
-         is_padded_layout(layout, kMaxTailPaddedWords);
+  if ((sampled - in_layout) * 20 > sampled || scan.counts.found > expected + expected / 20) return std::nullopt;
+  return layout;
 }
 
 }  // namespace
@@ -74,7 +77,9 @@ bool is_struct_padding(const ScanResult& scan, const Extent& scanned) {
     if (is_padded_layout(layout, kMaxLoneTailPaddedWords)) return true;
   }
   for (uint64_t period = 4; period <= kMaxStructWords; period += 2) {
-    if (is_array_of_padded(scan, scanned, first, period)) return true;
+    if (const auto layout = repeating_layout(scan, scanned, first, period)) {
+      return is_padded_layout(*layout, kMaxTailPaddedWords);
+    }
   }
   return false;
 }

@@ -51,7 +51,10 @@ bool reports_wrong_free(void* block) {
   // The driver frees while it holds its own locks, and fork holds ours, so this one is never waited for.
   std::unique_lock lock(session.mutex, std::try_to_lock);
   const AllocationPtr buffer = lock ? session.allocations.find_outer(address_of(block)) : nullptr;
-  if (!buffer || buffer->life == Life::released || buffer->allocator == Allocator::registered) return false;
+  if (!buffer || buffer->life == Life::released || buffer->allocator == Allocator::registered ||
+      buffer->allocator == Allocator::emulated) {
+    return false;
+  }
   lock.unlock();
   engine->watches.memory.free_failed(address_of(block), Allocator::host_heap, session.stacks.capture());
   return true;

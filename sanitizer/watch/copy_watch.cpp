@@ -33,6 +33,11 @@ bool CopyWatch::Plan::is_download() const { return kind_of(*this) == Counter::do
 CopyPlace CopyWatch::place_of(const CopySide& side) {
   if (side.claim == Claim::opaque) return {};
   if (AllocationPtr buffer = session_.locate(side.extent.address)) {
+    // A pool's owner may clear or copy all of it at once.
+    if (buffer->allocator == Allocator::pool_block) {
+      const AllocationPtr pool = session_.allocations.find_outer(side.extent.address);
+      if (pool && pool->address == side.extent.address && pool->end() == side.extent.end()) buffer = pool;
+    }
     const Address end = session_.usable_end(*buffer, side.extent.end());
     return {std::move(buffer), end};
   }

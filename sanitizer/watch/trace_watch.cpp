@@ -41,11 +41,13 @@ void place_in_kernel(AccessFault& fault, const TraceTicket& ticket, uint64_t lau
 }
 
 // Poison as a loop's bound looks like a hang. If the user then stops the program, these findings say why.
-void hold_faults_so_far(Session& session, const TracedLaunch& launch, const TraceTicket& ticket) {
+std::vector<size_t> hold_faults_so_far(Session& session, const TracedLaunch& launch, const TraceTicket& ticket) {
+  std::vector<size_t> held;
   for (AccessFault& fault : check_kernel_accesses(session, launch, ticket.result(), LaunchEnd::other_failure)) {
     place_in_kernel(fault, ticket, launch.number);
-    session.reporter.hold(std::move(fault.finding));
+    if (const auto id = session.reporter.hold(std::move(fault.finding))) held.push_back(*id);
   }
+  return held;
 }
 
 }  // namespace
@@ -93,10 +95,16 @@ bool TraceWatch::trace(const Launch& launch, Launcher& launcher, const LaunchSha
 
   lock.lock();
   signature.trace_under_way = trace->ticket;
-  session_.pending.add(launch.queue.backend, trace->ticket, [this, trace](bool finished) { judge(*trace, finished); });
-  session_.pending.add(launch.queue.backend, std::make_shared<Overdue>(trace->ticket), [this, trace](bool in_time) {
-    if (in_time && !trace->ticket->ready()) hold_faults_so_far(session_, trace->launch, *trace->ticket);
+  const auto held = std::make_shared<std::vector<size_t>>();
+  session_.pending.add(launch.queue.backend, trace->ticket, [this, trace, held](bool finished) {
+    for (const size_t id : *held) session_.reporter.withdraw(id);
+    judge(*trace, finished);
   });
+  session_.pending.add(launch.queue.backend, std::make_shared<Overdue>(trace->ticket),
+                       [this, trace, held](bool in_time) {
+                         if (in_time && !trace->ticket->ready())
+                           *held = hold_faults_so_far(session_, trace->launch, *trace->ticket);
+                       });
   lock.unlock();
   check_tensor_maps(launch, trace);
   if (session_.options.trace != TraceMode::all) trace->ticket->wait(kPromptWait);
