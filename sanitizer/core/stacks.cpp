@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kEngineFrames = 12;  // unwound on top of the depth that the user asked for
 constexpr size_t kMaxCacheNodes = 1 << 20;
+constexpr int kFramePointerRegister = 6;  // rbp, as DWARF numbers it
 constexpr size_t kMaxCompletedStacks = 1 << 18;
 
 // A place on this thread's stack, and the return address that it held.
@@ -104,6 +105,8 @@ std::vector<Slot> return_slots(const void* above, size_t limit) {
     const void* above;
     size_t limit;
     std::vector<Slot> slots;
+    size_t frames = 0;
+    Address frame_pointer = 0;
   } walk{above, limit, {}};
   _Unwind_Backtrace(
       [](_Unwind_Context* context, void* argument) {
@@ -117,8 +120,15 @@ std::vector<Slot> return_slots(const void* above, size_t limit) {
           walk.slots.clear();
           return _URC_END_OF_STACK;
         }
+        // After alloca, a frame's size varies and old return addresses lie in the gap. The frame pointer that its
+        // callee saved tells where it really ends.
+        if (!walk.slots.empty() && walk.frame_pointer == address_of(slot.place - 1)) {
+          const Address* saved = walk.slots.back().place - 1;
+          if (*saved == walk.frame_pointer) walk.slots.push_back({saved, walk.frame_pointer});
+        }
+        walk.frame_pointer = _Unwind_GetGR(context, kFramePointerRegister);
         walk.slots.push_back(slot);
-        return walk.slots.size() < walk.limit ? _URC_NO_REASON : _URC_END_OF_STACK;
+        return ++walk.frames < walk.limit ? _URC_NO_REASON : _URC_END_OF_STACK;
       },
       &walk);
   return walk.slots;

@@ -83,6 +83,7 @@ TEST_CASE("Gaps are padding only where a compiler would put them", "[copies]") {
       {"x.", 500, false},
       {".xxx", 500, false},
       {"xxxx....", 500, false},
+      {std::string(31, 'x') + ".", 32, false},
       {std::string(999, 'x') + ".", 1, false},
   }));
   CAPTURE(layout, repeats);

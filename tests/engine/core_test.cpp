@@ -1,4 +1,5 @@
 // The engine's building blocks, mostly against naive models on seeded random input.
+#include <alloca.h>
 #include <elf.h>
 
 #include <cmath>
@@ -205,7 +206,7 @@ namespace {
     switch (path % 3) {
       case 0: return cache_agrees(table, path / 4);
       case 1: return cache_agrees(table, path / 4);
-      default: return cache_agrees(table, path / 4);
+      default: *static_cast<volatile char*>(alloca(path % 200)) = 0; return cache_agrees(table, path / 4);
     }
   }
   std::vector<Address> cached, plain(64);
