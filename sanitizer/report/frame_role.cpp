@@ -18,7 +18,7 @@ constexpr std::string_view kLibraryPathParts[] = {
     "/site-packages/", "/dist-packages/",        "/lib/python3",         "/bin/python",     "/include/c++/",
     "/include/crt/",   "/targets/x86_64-linux/", "/targets/sbsa-linux/", "/include/cccl/",  ".cudafe1.stub.c",
     "<frozen ",        "/torchinductor_",        "/__triton_launcher.",  "<eval_with_key>", "/libffi",
-    "/lib-dynload/"};
+    "/lib-dynload/",   "/gpucheck_kernel.py"};
 constexpr std::string_view kLibraryFiles[] = {"libc.so",   "libpthread",  "libstdc++",   "libgcc_s", "libgomp",
                                               "libcuda.",  "libcudart",   "libcublas",   "libcudnn", "libcufft",
                                               "libcurand", "libcusolver", "libcusparse", "libnccl",  "libopenblas",

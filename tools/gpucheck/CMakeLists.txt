@@ -5,8 +5,10 @@ add_executable(gpucheck_command
   command_line.cpp
   console.cpp
   follow.cpp
+  install_kernel.cpp
   main.cpp
   monitor.cpp
+  notebook_link.cpp
   preload.cpp
   private_folder.cpp
   program.cpp
@@ -18,3 +20,9 @@ target_link_libraries(gpucheck_command PRIVATE gpucheck_report CLI11::CLI11 Thre
 # It is copied to GPU hosts that have nothing but glibc.
 target_link_options(gpucheck_command PRIVATE -static-libstdc++ -static-libgcc)
 gpucheck_favor_build_time(gpucheck_command)
+
+file(READ notebook/install.py install_source)
+file(READ notebook/gpucheck_kernel.py kernel_source)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS notebook/install.py notebook/gpucheck_kernel.py)
+configure_file(notebook/sources.hpp.in notebook_sources.hpp @ONLY)
+target_include_directories(gpucheck_command PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

@@ -16,11 +16,13 @@ namespace {
 using Arguments = std::vector<std::string>;
 
 constexpr const char* kUsage = "gpucheck [run] [OPTIONS] [--] PROGRAM [ARGS...]";
+constexpr const char* kInstallUsage = "gpucheck install-kernel [OPTIONS] [PYTHON]";
 
 std::string help_text() {
   std::string text = fmt::format(
-      "Usage: {}\n\nRuns an unmodified program and its children, and reports their GPU memory faults.\n\nOptions:\n",
-      kUsage);
+      "Usage: {}\n       {}\n\nRuns an unmodified program and its children, and reports their GPU memory faults.\n"
+      "install-kernel adds a Jupyter kernel that runs PYTHON (default: python3) in that way.\n\nOptions:\n",
+      kUsage, kInstallUsage);
   for (const OptionInfo& row : option_table()) {
     const std::string fallback = row.get(Options{});
     text += fmt::format("  --{} {}{}\n      {}\n", row.name, row.value_name,
@@ -78,7 +80,8 @@ Arguments take_flags(Arguments& arguments) {
 
 Request parse_command_line(Arguments arguments, const std::string& environment_options) {
   if (!arguments.empty() && arguments.front() == "follow") return follow_request(arguments, environment_options);
-  if (!arguments.empty() && arguments.front() == "run") arguments.erase(arguments.begin());
+  const bool installs_kernel = !arguments.empty() && arguments.front() == "install-kernel";
+  if (installs_kernel || (!arguments.empty() && arguments.front() == "run")) arguments.erase(arguments.begin());
 
   Arguments flags = take_flags(arguments);
   CLI::App parser;
@@ -97,6 +100,10 @@ Request parse_command_line(Arguments arguments, const std::string& environment_o
   for (const OptionInfo& row : option_table()) {
     for (const std::string& value : parser.get_option(fmt::format("--{}", row.name))->results())
       row.set(options, value);
+  }
+  if (installs_kernel) {
+    if (arguments.size() > 1) throw Failure(fmt::format("unexpected '{}'; usage: {}", arguments[1], kInstallUsage));
+    return InstallKernelRequest{options, arguments.empty() ? "python3" : arguments.front()};
   }
   if (arguments.empty()) throw Failure(fmt::format("no program to check; usage: {}, or gpucheck --help", kUsage));
   return RunRequest{options, arguments};

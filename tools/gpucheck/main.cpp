@@ -5,6 +5,7 @@
 #include "console.hpp"
 #include "failure.hpp"
 #include "follow.hpp"
+#include "install_kernel.hpp"
 #include "run.hpp"
 #include "signal_witness.hpp"
 
@@ -16,6 +17,7 @@ int dispatch(std::vector<std::string> arguments) {
   const Request request = parse_command_line(std::move(arguments), environment_options ? environment_options : "");
   if (const auto* run_request = std::get_if<RunRequest>(&request)) return run(*run_request);
   if (const auto* follow_request = std::get_if<FollowRequest>(&request)) return follow(*follow_request);
+  if (const auto* install_request = std::get_if<InstallKernelRequest>(&request)) install_kernel(*install_request);
   std::fputs(std::get<PrintRequest>(request).text.c_str(), stdout);
   return 0;
 }

@@ -47,13 +47,16 @@ Monitor::Monitor(const std::filesystem::path& folder, std::vector<std::string> c
                  const Console& console)
     : console_(console),
       collector_(folder, describe_run(std::move(command), options)),
-      folder_events_(watch_folder(folder)) {
+      folder_events_(watch_folder(folder)),
+      notebook_(folder) {
   if (!options.json.empty()) file_.emplace(options.json).save(report::to_json(report_), /*is_final=*/false);
 }
 
 int Monitor::watch(int wake_fd, const std::function<std::optional<report::Outcome>()>& outcome) {
   for (;;) {
+    const std::string question = notebook_.take_question();
     collector_.update();
+    notebook_.answer(question, report_);
     if (is_save_due()) save(/*is_final=*/false);  // before printing, which can stall
     print_new_findings();
     collector_.acknowledge();

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "console.hpp"
+#include "notebook_link.hpp"
 #include "report/collector.hpp"
 #include "report/descriptor.hpp"
 #include "report_file.hpp"
@@ -41,6 +42,7 @@ class Monitor {
   const report::Report& report_ = collector_.report();
   std::optional<ReportFile> file_;
   report::Descriptor folder_events_;
+  NotebookLink notebook_;
   Clock::time_point started_ = Clock::now();
   Clock::time_point saved_at_ = started_;
   size_t saved_findings_ = 0;
