@@ -5,6 +5,9 @@ add_executable(running_sum)
 gpucheck_kernel_sources(running_sum running_sum.cu)
 target_link_libraries(running_sum PRIVATE gpucheck::runtime)
 
+add_executable(recycled_block pool/recycled_block.cpp)
+target_link_libraries(recycled_block PRIVATE gpucheck::runtime gpucheck::api)
+
 add_library(example_common STATIC common/command_line.cpp common/image_classifier.cpp)
 target_include_directories(example_common PUBLIC .)
 target_link_libraries(example_common PUBLIC gpucheck::nn PRIVATE CLI11::CLI11)
