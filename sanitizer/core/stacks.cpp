@@ -162,7 +162,8 @@ std::string_view file_name(const Module& module) {
 }
 
 bool is_interpreter(const Module& module) {
-  return file_name(module).starts_with("python") || file_name(module).starts_with("libpython");
+  const std::string_view name = file_name(module);
+  return name == "python" || name.starts_with("python3") || name.starts_with("libpython3");
 }
 
 // Code that only carries a call from Python to the driver, so that the call is the Python code's.

@@ -21,7 +21,8 @@ constexpr std::string_view kStaticAllocator = "L9allocatorE";
 constexpr std::string_view kAttach = "22NativeCachingAllocator27attachAllocatorTraceTrackerESt8function";
 
 // The releases whose TraceEntry starts like the one below.
-constexpr auto kKnownVersions = std::to_array<std::string_view>({"2.11."});
+constexpr auto kKnownVersions =
+    std::to_array<std::string_view>({"2.8.", "2.9.", "2.10.", "2.11.", "2.12.", "2.13.", "2.14.", "2.15.", "2.16."});
 
 struct TraceEntry {
   enum class Action : int { allocated = 0, free_completed = 2 };

@@ -19,7 +19,7 @@ foreach(name IN LISTS GPUCHECK_TEST_PYTHONS ITEMS /usr/bin/python3 python3 pytho
   list(APPEND seen "${prefix}:${minor}")
   list(LENGTH seen number)
 
-  set(suites frames host_arrays notebook)
+  set(suites backward frames host_arrays notebook)
   if(minor LESS 10 OR minor GREATER 13)
     set(suites unknown_python)
   endif()
@@ -27,7 +27,7 @@ foreach(name IN LISTS GPUCHECK_TEST_PYTHONS ITEMS /usr/bin/python3 python3 pytho
     set(test python.${number}-3.${minor}.${suite})
     add_test(NAME ${test} COMMAND "${python}" -B -m unittest -v test_${suite} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
     set_tests_properties(${test} PROPERTIES ENVIRONMENT "GPUCHECK_COMMAND=$<TARGET_FILE:gpucheck_command>"
-                         SKIP_REGULAR_EXPRESSION "no (numpy|ipykernel)'.*\nOK|NO TESTS RAN")
+                         SKIP_REGULAR_EXPRESSION "no (numpy|ipykernel)'.*\nOK|test_a_worker[^\n]*no torch")
   endforeach()
 endforeach()
 

@@ -84,17 +84,3 @@ class PyTorch(unittest.TestCase):
             upload(torch.empty(100))  # empty
         """)
         self.assertEqual(run.places("allocated_at"), ["empty"], run.stderr)
-
-    def test_an_error_in_the_backward_pass_is_still_raised(self):
-        run = Run("""
-            import torch
-            from emulated import Buffer
-            kept = Buffer()
-            loss = torch.ones(3, requires_grad=True).exp().sum()
-            loss.backward()
-            try:
-                loss.backward()
-            except RuntimeError as error:
-                print(error)
-        """)
-        self.assertIn("a second time", run.stdout, run.stderr)
