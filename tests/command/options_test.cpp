@@ -22,6 +22,42 @@ TEST_CASE("Every option sets its field", "[options]") {
   CHECK(to_text(parse_options(to_text(options))) == to_text(options));
 }
 
+TEST_CASE("--strict moves only what is at its default", "[options]") {
+  const Options strict = parse_options("--strict --stop-on-error");
+  CHECK((strict.trace == TraceMode::all && strict.fail_on == Severity::warning && strict.stop_on_error));
+  CHECK(parse_options("--fail-on=advice --strict").fail_on == Severity::advice);
+  CHECK(parse_options(to_text(parse_options("--strict --trace=first"))).trace == TraceMode::first);
+}
+
+TEST_CASE("--checks picks checks, or leaves some out", "[options]") {
+  const Options only = parse_options(to_text(parse_options("--checks 'Leak, bad-copy,'")));
+  CHECK((only.wants(Check::leak) && only.wants(Check::bad_copy) && !only.wants(Check::uninit_read)));
+  const Options without = parse_options("--checks -leak");
+  CHECK((!without.wants(Check::leak) && without.wants(Check::uninit_read)));
+  CHECK_THROWS_AS(parse_options("--checks=leaks"), OptionError);
+}
+
+TEST_CASE("Kernel filters take Compute Sanitizer's syntax", "[options]") {
+  const auto wants_relu = [](const std::string& text) {
+    return parse_options(to_text(parse_options(text))).wants_kernel("_Z4reluPfi", "relu(float*, int)");
+  };
+  CHECK(wants_relu(""));
+  CHECK(wants_relu("--kernel-name '(float*, int)'"));
+  CHECK(wants_relu("--kernel-name kns=gemm,kernel_name=_Z4reluPfi"));
+  CHECK(wants_relu("--kernel-name gemm --kernel-name 'regex=^_Z[0-9]{1,2}re'"));
+  CHECK(!wants_relu("--kernel-name kne=_Z4relu"));
+  CHECK(!wants_relu("--kernel-name relu --kernel-name-exclude kernel_substring=Pf"));
+  for (const char* bad : {"knx=a", "kns=", "regex=(", "'regex=\\d'"}) {
+    CHECK_THROWS_AS(parse_options(std::string("--kernel-name ") + bad), OptionError);
+  }
+}
+
+TEST_CASE("A path names the variables that tell processes apart", "[options]") {
+  CHECK(parse_options("--html 50%-%%q{A}-%q{JOB}.%p").identifying_variables().back() == "JOB");
+  CHECK_THROWS_AS(parse_options("--json r.%q{RANK.json"), OptionError);
+  CHECK_THROWS_AS(parse_options("--json r.%q{}.json"), OptionError);
+}
+
 TEST_CASE("Options survive the files that people keep them in", "[options]") {
   const std::string text = GENERATE("\xEF\xBB\xBF--trace=all\r\n--poison=off\r\n", "\"--trace=all --poison=off\"\r",
                                     "'--trace all --poison off'", "\t--trace='all'  --poison=\" off \" ");
@@ -67,8 +103,9 @@ TEST_CASE("The manual has each option's row", "[options]") {
   std::erase(manual, '\\');
   for (const OptionInfo& option : option_table()) {
     const std::string fallback = option.get(Options{});
-    const std::string row = "| `--" + std::string(option.name) + ' ' + std::string(option.value_name) + "` | " +
-                            (fallback.empty() ? "" : '`' + fallback + "` ") + "| " + std::string(option.meaning) + " |";
+    const std::string row = "| `--" + std::string(option.name) + (option.value_name.empty() ? "" : " ") +
+                            std::string(option.value_name) + "` | " + (fallback.empty() ? "" : '`' + fallback + "` ") +
+                            "| " + std::string(option.meaning) + " |";
     INFO(row);
     CHECK(has(manual, row));
   }

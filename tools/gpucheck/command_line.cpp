@@ -66,6 +66,10 @@ Arguments take_flags(Arguments& arguments) {
     }
     const size_t equals = flag.find('=');
     const OptionInfo& option = option_named(std::string_view(flag).substr(0, equals));
+    if (equals == std::string::npos && option.value_name.empty()) {
+      flags.insert(flags.end(), {flag, "on"});
+      continue;
+    }
     if (equals == std::string::npos && (next == arguments.end() || next->starts_with("--"))) {
       throw Failure(fmt::format("--{0} needs a value, as in --{0}={1}", option.name, option.value_name));
     }
@@ -86,7 +90,7 @@ Request parse_command_line(Arguments arguments, const std::string& environment_o
   Arguments flags = take_flags(arguments);
   CLI::App parser;
   parser.set_version_flag("--version", GPUCHECK_VERSION);
-  for (const OptionInfo& row : option_table()) parser.add_option(fmt::format("--{}", row.name))->take_last();
+  for (const OptionInfo& row : option_table()) parser.add_option(fmt::format("--{}", row.name))->take_all();
   try {
     std::ranges::reverse(flags);  // CLI11 takes them from the back.
     parser.parse(flags);
