@@ -23,19 +23,43 @@ void add_matches(const fs::path& pattern, std::vector<fs::path>& paths) {
   globfree(&found);
 }
 
-// The toolkit's copy comes first, since it is the likeliest to match the driver.
+// A folder's name must not be taken for a pattern.
+fs::path literal(const fs::path& folder) {
+  std::string escaped;
+  for (const char letter : folder.string()) {
+    if (std::string_view("\\*?[").find(letter) != std::string_view::npos) escaped += '\\';
+    escaped += letter;
+  }
+  return escaped;
+}
+
+void add_wheels(const fs::path& prefix, std::vector<fs::path>& paths) {
+  add_matches(literal(prefix) / "lib/python3*/*-packages/nvidia/cu*/lib" / kName, paths);
+}
+
+// The copy that was installed for gpucheck comes first. Next is the toolkit's, the likeliest to match the driver.
 std::vector<fs::path> candidates() {
   std::vector<fs::path> paths;
+  if (Dl_info self{}; dladdr(reinterpret_cast<void*>(&candidates), &self) != 0) {
+    std::error_code error;
+    const fs::path file = fs::canonical(self.dli_fname, error);
+    if (!error) add_wheels(file.parent_path().parent_path(), paths);
+  }
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"}) {
     const char* root = std::getenv(variable);
     if (root == nullptr || *root != '/') continue;
     paths.push_back(fs::path(root) / "compute-sanitizer" / kName);
-    add_matches(fs::path(root) / "lib/python3*/site-packages/nvidia/cu*/lib" / kName, paths);
+    add_wheels(root, paths);
   }
   paths.push_back(fs::path("/usr/local/cuda/compute-sanitizer") / kName);
   paths.emplace_back(kName);
-  paths.push_back(fs::path(GPUCHECK_BUILD_TRACER_DIR) / kName);
+  if (const fs::path built_with = GPUCHECK_BUILD_TRACER_DIR; built_with.is_absolute())
+    paths.push_back(built_with / kName);
   add_matches(fs::path("/usr/local/cuda-*/compute-sanitizer") / kName, paths);
+  // Where pip installs outside an environment.
+  if (const char* home = std::getenv("HOME"); home != nullptr && *home == '/')
+    add_wheels(fs::path(home) / ".local", paths);
+  add_wheels("/usr/local", paths);
   return paths;
 }
 

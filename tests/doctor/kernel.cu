@@ -1,0 +1,1 @@
+__global__ void increment(int* value) { ++*value; }
