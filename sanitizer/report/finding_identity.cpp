@@ -40,10 +40,10 @@ std::string places_in(const Stack& stack) {
 }  // namespace
 
 std::string identity_of(const Finding& finding) {
-  return fmt::format("{} {} {}\n{}\n{}\n{}\n{}", info(finding.check).name, name_of(finding.severity),
+  return fmt::format("{} {} {}\n{}\n{}\n{}\n{}\n{}", info(finding.check).name, name_of(finding.severity),
                      without_quantities(finding.message), finding.kernel ? finding.kernel->symbol : "",
                      places_in(finding.stack), places_in(finding[Related::allocated]),
-                     places_in(finding[Related::captured]));
+                     places_in(finding[Related::captured]), places_in(finding[Related::raced]));
 }
 
 }  // namespace gpucheck::report

@@ -68,10 +68,7 @@ bool is_cuda_call(std::string_view name) {
 bool is_library(const Frame& frame, std::string_view name) {
   if (contains_any(name, kStubMarks) || is_library_path(frame.file)) return true;
   if (starts_with_any(last_part(frame.file, '/'), kCudaHeaders)) return true;
-  if (!frame.device &&
-      (is_library_path(frame.module) || starts_with_any(last_part(frame.module, '/'), kLibraryFiles))) {
-    return true;
-  }
+  if (!frame.device && is_library_module(frame.module)) return true;
   // Static cudart lives in the user's own binary, and has names but no lines. A user's kernel can be named anything.
   return frame.file.empty() && (starts_with_any(name, kLibraryFunctions) || (!frame.device && is_cuda_call(name)));
 }
@@ -121,6 +118,28 @@ std::vector<FrameRole> roles_of(const Stack& stack) {
   if (end > 2 && names[end - 2].starts_with("__libc_start_main")) roles[--end] = FrameRole::hidden;
   while (end > 1 && is_start_up(stack[end - 1], names[end - 1])) roles[--end] = FrameRole::hidden;
   return roles;
+}
+
+bool is_library_module(std::string_view path) {
+  return is_library_path(path) || starts_with_any(last_part(path, '/'), kLibraryFiles);
+}
+
+std::vector<const Frame*> user_frames(const Stack& stack) {
+  const std::vector<FrameRole> roles = roles_of(stack);
+  std::vector<const Frame*> frames;
+  for (size_t i = 0; i < stack.size(); ++i) {
+    if (roles[i] == FrameRole::user) frames.push_back(&stack[i]);
+  }
+  return frames;
+}
+
+const Frame* main_frame(const Stack& stack) {
+  const Frame* best = nullptr;
+  for (const Frame* frame : user_frames(stack)) {
+    if (frame->line) return frame;
+    if (!best || best->device) best = frame;
+  }
+  return best || stack.empty() ? best : &stack.front();
 }
 
 }  // namespace gpucheck::report

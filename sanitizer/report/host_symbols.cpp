@@ -8,6 +8,7 @@
 #include "report/elf_image.hpp"
 #include "report/function_name.hpp"
 #include "report/mapped_file.hpp"
+#include "report/source_file.hpp"
 
 // The header lives among GCC's own, where other compilers do not look.
 #include GPUCHECK_BACKTRACE_HEADER
@@ -93,6 +94,7 @@ Stack HostSymbols::look_up(uint64_t address) const {
   for (Frame& frame : frames) {
     frame.module = path_;
     frame.offset = address;
+    locate_source(frame);
   }
   return frames;
 }

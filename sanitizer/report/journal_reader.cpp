@@ -15,10 +15,9 @@ JournalReader::JournalReader(const std::string& stem)
   if (!has_tally()) stand_in_ = std::make_unique<Tally>();
 }
 
-std::vector<Record> JournalReader::read_new() {
-  std::vector<Record> records;
+void JournalReader::read_new(const std::function<void(Record)>& take) {
   struct stat status {};
-  if (stat(path_.c_str(), &status) != 0 || static_cast<uint64_t>(status.st_size) <= bytes_read_) return records;
+  if (stat(path_.c_str(), &status) != 0 || static_cast<uint64_t>(status.st_size) <= bytes_read_) return;
 
   const Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
   std::string chunk(size_t{64} << 10, '\0');
@@ -27,7 +26,7 @@ std::vector<Record> JournalReader::read_new() {
     for (const char c : std::string_view(chunk.data(), static_cast<size_t>(size))) {
       ++bytes_read_;
       if (c == '\n') {
-        if (!partial_line_.empty()) records.push_back(parse_record(partial_line_));
+        if (!partial_line_.empty()) take(parse_record(partial_line_));
         partial_line_.clear();
         complete_bytes_ = bytes_read_;
       } else if (partial_line_.size() <= kMaxRecordBytes) {  // One byte too many is enough for a refusal.
@@ -35,7 +34,6 @@ std::vector<Record> JournalReader::read_new() {
       }
     }
   }
-  return records;
 }
 
 void JournalReader::acknowledge() {

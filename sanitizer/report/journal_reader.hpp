@@ -1,8 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "core/tally.hpp"
 #include "report/journal_record.hpp"
@@ -16,8 +16,8 @@ class JournalReader {
   // `stem` is the path of the journal and of its tally, without the extension.
   explicit JournalReader(const std::string& stem);
 
-  // The lines that were completed since the last call.
-  std::vector<Record> read_new();
+  // Hands over each line that was completed since the last call.
+  void read_new(const std::function<void(Record)>& take);
 
   // Whether the journal ends inside a line, as when its writer was killed or the disk is full.
   bool is_torn() const { return !partial_line_.empty(); }

@@ -1,120 +1,86 @@
 #include "report/journal_record.hpp"
 
-#include <algorithm>
-#include <nlohmann/json.hpp>
-#include <stdexcept>
+#include <charconv>
+
+#include "core/options.hpp"
+#include "report/read_parts.hpp"
 
 namespace gpucheck::report {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-template <typename Value>
-std::optional<Value> optional_field(const Json& object, const char* key) {
-  const auto found = object.find(key);
-  if (found == object.end() || found->is_null()) return std::nullopt;
-  return found->get<Value>();
-}
-
-template <typename Value>
-Value field(const Json& object, const char* key) {
-  return optional_field<Value>(object, key).value_or(Value{});
-}
-
-Stack read_stack(const Json& record, std::string_view key) {
-  Stack stack;
-  const auto frames = record.find(std::string(key));
-  if (frames == record.end()) return stack;
-  for (const Json& frame : *frames) {
-    stack.push_back({.function = field<std::string>(frame, "function"),
-                     .file = field<std::string>(frame, "file"),
-                     .line = field<uint32_t>(frame, "line"),
-                     .module = field<std::string>(frame, "module"),
-                     .offset = field<uint64_t>(frame, "offset")});
+FindingRecord read_finding_record(JsonValue json) {
+  const uint64_t id = json.required("id").whole();
+  if (id >= kMaxFindings) json.reject("the id " + std::to_string(id) + " is too large");
+  FindingRecord record{.id = id, .held = json["held"].flag(), .finding = read_finding(json)};
+  record.finding.cost.reset();  // Only a usage record keeps a cost up to date.
+  if (const JsonValue kernel = json["kernel"]; kernel["offset"]) {
+    record.location = {.cubin = kernel["cubin"].text(),
+                       .function = kernel[kernel["function"] ? "function" : "name"].text(),
+                       .offset = kernel["offset"].whole()};
   }
-  return stack;
-}
-
-BufferInfo read_buffer(const Json& json) {
-  BufferInfo buffer{.name = field<std::string>(json, "name"),
-                    .address = field<uint64_t>(json, "address"),
-                    .bytes = field<uint64_t>(json, "bytes"),
-                    .space = field<std::string>(json, "space"),
-                    .device = field<std::string>(json, "device")};
-  const auto first = optional_field<int64_t>(json, "first");
-  const auto end = optional_field<int64_t>(json, "end");
-  if (first && end && *first < *end) buffer.at_fault = {*first, *end};
-  return buffer;
-}
-
-void read_kernel(const Json& json, FindingRecord& record) {
-  const auto symbol = json.at("name").get<std::string>();
-  record.finding.kernel = {.name = symbol,
-                           .symbol = symbol,
-                           .block = optional_field<Index3>(json, "block"),
-                           .thread = optional_field<Index3>(json, "thread")};
-  if (const auto offset = optional_field<uint64_t>(json, "offset")) {
-    record.location = {.cubin = field<std::string>(json, "cubin"),
-                       .function = optional_field<std::string>(json, "function").value_or(symbol),
-                       .offset = *offset};
-  }
-}
-
-FindingRecord read_finding(const Json& json) {
-  FindingRecord record{.id = json.at("id").get<uint64_t>(), .held = field<bool>(json, "held")};
-  if (record.id >= kMaxFindings) throw std::runtime_error("the id " + std::to_string(record.id) + " is too large");
-
-  const auto check_name = json.at("check").get<std::string>();
-  const auto check = check_named(check_name);
-  if (!check) throw std::runtime_error("unknown check '" + check_name + "'");
-  const auto severity_name = json.at("severity").get<std::string>();
-  const auto severity = std::ranges::find(kSeverityNames, severity_name);
-  if (severity == kSeverityNames.end()) throw std::runtime_error("unknown severity '" + severity_name + "'");
-
-  Finding& finding = record.finding;
-  finding.check = *check;
-  finding.severity = static_cast<Severity>(severity - kSeverityNames.begin());
-  finding.message = json.at("message").get<std::string>();
-  finding.notes = field<std::vector<std::string>>(json, "notes");
-  finding.fix = field<std::string>(json, "fix");
-  finding.seconds = field<double>(json, "seconds");
-  finding.launch = field<uint64_t>(json, "launch");
-  finding.stack = read_stack(json, "stack");
-  for (const RelatedInfo& row : kRelatedStacks) finding[row.related] = read_stack(json, row.key);
-  if (json.contains("kernel")) read_kernel(json["kernel"], record);
-  if (json.contains("buffer")) finding.buffer = read_buffer(json["buffer"]);
   return record;
 }
 
-Record read_record(const Json& json) {
-  const auto type = json.at("type").get<std::string>();
-  if (type == "finding") return read_finding(json);
-  if (type == "process") return Process{json.at("pid").get<int>(), field<std::string>(json, "program")};
-  if (type == "device") return DeviceRecord{json.at("name").get<std::string>()};
-  if (type == "tracer") return TracerState{json.at("active").get<bool>(), field<std::string>(json, "reason")};
-  if (type == "note") return NoteRecord{json.at("text").get<std::string>()};
-  if (type == "release") return ReleaseRecord{json.at("id").get<uint64_t>()};
-  if (type == "withdraw") return WithdrawRecord{json.at("id").get<uint64_t>()};
-  if (type == "exit") return ExitRecord{field<int>(json, "status")};
-  return DamagedRecord{"unknown record '" + type + "'"};
+std::optional<int> rank_in(JsonValue environment) {
+  for (const char* variable : kRankVariables) {
+    const std::string text = environment[variable].text();
+    int rank = 0;
+    const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), rank);
+    if (error == std::errc{} && *stop == '\0' && rank >= 0) return rank;
+  }
+  return std::nullopt;
 }
 
-bool limit_depth(int depth, Json::parse_event_t, Json&) {
-  if (depth > kMaxRecordDepth) throw std::runtime_error("nested deeper than " + std::to_string(kMaxRecordDepth));
-  return true;
+ProcessRecord read_process_record(JsonValue json) {
+  ProcessRecord record{read_process(json), json["start_ns"].whole()};
+  const JsonValue environment = json["environment"];
+  for (const std::string& name : environment.keys()) record.environment[name] = environment[name].text();
+  record.process.rank = rank_in(environment);
+  return record;
+}
+
+UsageRecord read_usage(JsonValue json) {
+  UsageRecord usage{.seconds = json["seconds"].amount(), .history = read_history(json["history"])};
+  for (const ActivityInfo& row : kActivities) {
+    const JsonValue group = json["groups"][row.key];
+    auto& [work, sites] = usage.groups.at(static_cast<size_t>(row.activity));
+    work = read_work(group);
+    for (const JsonValue site : group["sites"].items()) sites.push_back({read_stack(site["stack"]), read_work(site)});
+  }
+  for (const JsonValue advice : json["advice"].items()) {
+    advice.required("cost");
+    usage.advice.push_back(read_finding(advice));
+  }
+  return usage;
+}
+
+Record read_record(JsonValue json) {
+  const std::string type = json.required("type").text();
+  if (type == "finding") return read_finding_record(json);
+  if (type == "process") return read_process_record(json);
+  if (type == "usage") return read_usage(json);
+  if (type == "label") return LabelRecord{json.required("id").whole(), json["text"].text(), read_stack(json["stack"])};
+  if (type == "allocation_site") return AllocationSiteRecord{read_stack(json["stack"])};
+  if (type == "device") return DeviceRecord{json.required("name").text()};
+  if (type == "tracer") return TracerState{json.required("active").flag(), json["reason"].text()};
+  if (type == "note") return NoteRecord{json.required("text").text(), !json["gap"] || json["gap"].flag()};
+  if (type == "release") return ReleaseRecord{json.required("id").whole()};
+  if (type == "withdraw") return WithdrawRecord{json.required("id").whole()};
+  if (type == "exit") return ExitRecord{json["status"].small_integer()};
+  return DamagedRecord{"unknown record '" + type + "'"};
 }
 
 }  // namespace
 
 Record parse_record(std::string_view line) {
   if (line.size() > kMaxRecordBytes) return DamagedRecord{"longer than " + std::to_string(kMaxRecordBytes) + " bytes"};
+  Record record;
   try {
-    return read_record(Json::parse(line, limit_depth));
-  } catch (const Json::parse_error& error) {
-    return DamagedRecord{"not JSON at byte " + std::to_string(error.byte)};
-  } catch (const std::exception& error) {
-    return DamagedRecord{error.what()};
+    read_json(line, kMaxRecordDepth, [&](JsonValue json) { record = read_record(json); });
+  } catch (const BadJson& error) {
+    record = DamagedRecord{error.what()};
   }
+  return record;
 }
 
 }  // namespace gpucheck::report

@@ -1,6 +1,7 @@
 // The lines of a journal, as docs/journal.md describes them.
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -9,8 +10,8 @@
 
 namespace gpucheck::report {
 
-inline constexpr size_t kMaxRecordBytes = size_t{4} << 20;
-inline constexpr int kMaxRecordDepth = 8;
+inline constexpr size_t kMaxRecordBytes = size_t{16} << 20;
+inline constexpr size_t kMaxRecordDepth = 8;
 
 struct DeviceLocation {
   std::string cubin;  // a file in the journal's folder
@@ -25,12 +26,46 @@ struct FindingRecord {
   std::optional<DeviceLocation> location;
 };
 
+struct ProcessRecord {
+  Process process;
+  uint64_t start_ns = 0;
+  std::map<std::string, std::string> environment;  // only the variables that tell processes apart
+};
+
+// Its stacks are not yet symbolized.
+struct UsageRecord {
+  struct CallSite {
+    Stack stack;
+    Work work;
+  };
+  struct Group {
+    Work work;
+    std::vector<CallSite> sites;
+  };
+
+  double seconds = 0;
+  std::array<Group, kActivities.size()> groups;
+  History history;
+  std::vector<Finding> advice;
+};
+
+struct LabelRecord {
+  uint64_t id = 0;
+  std::string kernel;
+  Stack stack;
+};
+
+struct AllocationSiteRecord {
+  Stack stack;
+};
+
 struct DeviceRecord {
   std::string name;
 };
 
 struct NoteRecord {
   std::string text;
+  bool is_gap = true;
 };
 
 struct ReleaseRecord {
@@ -49,8 +84,8 @@ struct DamagedRecord {
   std::string reason;
 };
 
-using Record = std::variant<DamagedRecord, Process, DeviceRecord, TracerState, NoteRecord, FindingRecord, ReleaseRecord,
-                            WithdrawRecord, ExitRecord>;
+using Record = std::variant<DamagedRecord, ProcessRecord, DeviceRecord, TracerState, NoteRecord, FindingRecord,
+                            ReleaseRecord, WithdrawRecord, ExitRecord, UsageRecord, LabelRecord, AllocationSiteRecord>;
 
 Record parse_record(std::string_view line);
 

@@ -5,13 +5,10 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "report/json_value.hpp"
+
 namespace gpucheck::report {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-constexpr int kFormatVersion = 1;
-constexpr std::array<const char*, 4> kRunStateNames = {"running", "exited", "killed", "vanished"};
 
 void set_if_known(Json& object, const char* key, const std::string& text) {
   if (!text.empty()) object[key] = text;
@@ -20,20 +17,42 @@ void set_if_known(Json& object, const char* key, const std::string& text) {
 // Addresses are text, because many JSON readers round integers above 2^53.
 std::string hexadecimal(uint64_t value) { return fmt::format("{:#x}", value); }
 
+double to_microseconds(double seconds) { return std::round(seconds * 1e6) / 1e6; }
+
+Json frame_json(const Frame& frame) {
+  Json json = Json::object();
+  set_if_known(json, "function", frame.function);
+  set_if_known(json, "file", frame.file);
+  if (frame.line) json["line"] = frame.line;
+  set_if_known(json, "source", frame.source);
+  set_if_known(json, "module", frame.module);
+  if (!frame.module.empty() || frame.offset) json["offset"] = hexadecimal(frame.offset);
+  if (frame.inlined) json["inlined"] = true;
+  if (frame.device) json["device"] = true;
+  return json;
+}
+
 Json stack_json(const Stack& stack) {
   Json frames = Json::array();
-  for (const Frame& frame : stack) {
-    Json json = Json::object();
-    set_if_known(json, "function", frame.function);
-    set_if_known(json, "file", frame.file);
-    if (frame.line) json["line"] = frame.line;
-    set_if_known(json, "module", frame.module);
-    if (!frame.module.empty() || frame.offset) json["offset"] = hexadecimal(frame.offset);
-    if (frame.inlined) json["inlined"] = true;
-    if (frame.device) json["device"] = true;
-    frames.push_back(std::move(json));
-  }
+  for (const Frame& frame : stack) frames.push_back(frame_json(frame));
   return frames;
+}
+
+Json process_json(const Process& process) {
+  Json json;
+  json["pid"] = process.pid;
+  json["program"] = process.program;
+  set_if_known(json, "host", process.host);
+  if (process.rank) json["rank"] = *process.rank;
+  return json;
+}
+
+Json work_json(const Work& work) {
+  Json json;
+  json["calls"] = work.calls;
+  json["bytes"] = work.bytes;
+  json["seconds"] = to_microseconds(work.seconds);
+  return json;
 }
 
 Json kernel_json(const Kernel& kernel) {
@@ -56,6 +75,12 @@ Json buffer_json(const BufferInfo& buffer) {
     json["first"] = buffer.at_fault->first;
     json["end"] = buffer.at_fault->end;
   }
+  if (buffer.unwritten) {
+    json["unwritten_bytes"] = buffer.unwritten->bytes;
+    Json& runs = json["unwritten_runs"] = Json::array();
+    for (const auto& [first, end] : buffer.unwritten->runs) runs.push_back({first, end});
+    json["runs_end"] = buffer.unwritten->runs_end;
+  }
   return json;
 }
 
@@ -70,8 +95,12 @@ Json finding_json(const Finding& finding) {
   json["seconds"] = finding.seconds;
   json["launch"] = finding.launch;
   json["processes"] = Json::array();
-  for (const Process& process : finding.processes) {
-    json["processes"].push_back({{"pid", process.pid}, {"program", process.program}});
+  for (const Process& process : finding.processes) json["processes"].push_back(process_json(process));
+  if (finding.in_baseline) json["in_baseline"] = true;
+  if (!finding.ranges.empty()) json["ranges"] = finding.ranges;
+  if (finding.cost) {
+    json["cost"] = work_json(finding.cost->work);
+    json["cost"]["share"] = finding.cost->share;
   }
   if (finding.kernel) json["kernel"] = kernel_json(*finding.kernel);
   if (finding.buffer) json["buffer"] = buffer_json(*finding.buffer);
@@ -79,6 +108,41 @@ Json finding_json(const Finding& finding) {
   for (const RelatedInfo& row : kRelatedStacks) {
     if (!finding[row.related].empty()) json[std::string(row.key)] = stack_json(finding[row.related]);
   }
+  for (const Remark& site : finding.sites) {
+    json["sites"].push_back({{"text", site.text}, {"stack", stack_json(site.stack)}});
+  }
+  return json;
+}
+
+Json residency_json(const Residency& residency) {
+  Json json;
+  json["seconds"] = to_microseconds(residency.seconds);
+  for (const ActivityInfo& row : kActivities) {
+    Json& total = json[std::string(row.key)] = work_json(residency[row.activity].work);
+    Json& sites = total["sites"] = Json::array();
+    for (const Site& site : residency[row.activity].sites) {
+      sites.push_back(work_json(site.work));
+      sites.back()["frame"] = frame_json(site.frame);
+    }
+  }
+  Json& histories = json["histories"] = Json::array();
+  for (const History& history : residency.histories) {
+    histories.push_back({{"process", process_json(history.process)},
+                         {"step_seconds", history.step_seconds},
+                         {"memory", history.memory},
+                         {"uploaded", history.uploaded},
+                         {"downloaded", history.downloaded}});
+  }
+  return json;
+}
+
+Json suppressed_json(const Suppressed& suppressed) {
+  Json json;
+  json["rule"] = suppressed.rule;
+  set_if_known(json, "file", suppressed.file);
+  if (suppressed.line) json["line"] = suppressed.line;
+  json["count"] = suppressed.count;
+  json["spared_sites"] = suppressed.spared_sites;
   return json;
 }
 
@@ -90,6 +154,8 @@ Json coverage_json(const Coverage& coverage) {
   json["tracer"]["state"] = !coverage.tracer ? "unused" : coverage.tracer->active ? "active" : "inactive";
   if (coverage.tracer) set_if_known(json["tracer"], "reason", coverage.tracer->reason);
   json["notes"] = coverage.notes;
+  json["notices"] = coverage.notices;
+  json["ranks"] = coverage.ranks;
   for (const CounterInfo& row : kCounters) json[std::string(row.key)] = coverage[row.counter];
   return json;
 }
@@ -100,10 +166,13 @@ Json run_json(const Run& run) {
   json["host"] = run.host;
   json["started"] = run.started;
   json["seconds"] = std::round(run.seconds * 1000) / 1000;
-  json["state"] = kRunStateNames.at(static_cast<size_t>(run.outcome.state));
+  json["root"] = run.root;
+  json["reports"] = run.reports;
+  json["state"] = std::string(kRunStateNames.at(static_cast<size_t>(run.outcome.state)));
   if (run.outcome.state == RunState::exited) json["exit_status"] = run.outcome.code;
   if (run.outcome.state == RunState::killed) json["signal"] = run.outcome.code;
-  for (const OptionInfo& row : option_table()) json["options"][std::string(row.name)] = row.get(run.options);
+  json["options"] = Json::object();
+  for (const auto& [name, value] : run.options) json["options"][name] = value;
   return json;
 }
 
@@ -117,8 +186,10 @@ std::string to_json(const Report& report) {
   json["findings"] = Json::array();
   for (const Finding& finding : report.findings) json["findings"].push_back(finding_json(finding));
   json["coverage"] = coverage_json(report.coverage);
-  // A path need not be UTF-8, but JSON must.
-  return json.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + '\n';
+  json["suppressed"] = Json::array();
+  for (const Suppressed& suppressed : report.suppressed) json["suppressed"].push_back(suppressed_json(suppressed));
+  if (report.residency) json["residency"] = residency_json(*report.residency);
+  return json_text(json) + '\n';
 }
 
 }  // namespace gpucheck::report

@@ -1,10 +1,17 @@
 #include "report/process_status.hpp"
 
 #include <fmt/format.h>
+#include <sys/utsname.h>
 
 #include <fstream>
 
 namespace gpucheck::report {
+
+std::string host_name() {
+  utsname system{};
+  uname(&system);
+  return system.nodename;
+}
 
 std::vector<std::string> command_of(int pid) {
   std::ifstream file(fmt::format("/proc/{}/cmdline", pid));

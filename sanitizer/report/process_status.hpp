@@ -1,10 +1,12 @@
-// What /proc says about a process that is not our child.
+// What the system says about itself, and about a process that is not our child.
 #pragma once
 
 #include <string>
 #include <vector>
 
 namespace gpucheck::report {
+
+std::string host_name();
 
 std::vector<std::string> command_of(int pid);
 

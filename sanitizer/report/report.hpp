@@ -3,13 +3,14 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/check_table.hpp"
-#include "core/options.hpp"
 #include "core/tally.hpp"
 
 namespace gpucheck::report {
@@ -23,11 +24,12 @@ struct Frame {
   uint64_t offset = 0;
   bool inlined = false;  // into the next frame
   bool device = false;
+  std::string source;  // the text of the line, for the user's own frames
 };
 
 using Stack = std::vector<Frame>;  // innermost first
 
-enum class Related { worker, captured, last_launch, allocated, last_written, freed };
+enum class Related { worker, raced, noticed, first_sent, captured, last_launch, allocated, last_written, freed };
 
 struct RelatedInfo {
   Related related;
@@ -37,6 +39,9 @@ struct RelatedInfo {
 
 inline constexpr auto kRelatedStacks = std::to_array<RelatedInfo>({
     {Related::worker, "worker_stack", "The access was made by a library's thread:"},
+    {Related::raced, "raced_at", "It raced with this:"},
+    {Related::noticed, "noticed_at", "The race was noticed here:"},
+    {Related::first_sent, "first_sent_at", "The same bytes were copied before, here:"},
     {Related::captured, "captured_at", "The work was added to its graph here:"},
     {Related::last_launch, "last_launch_at", "The latest launch was here:"},
     {Related::allocated, "allocated_at", "It was allocated here:"},
@@ -58,6 +63,12 @@ struct FaultyBytes {
   int64_t end = 0;
 };
 
+struct UnwrittenBytes {
+  uint64_t bytes = 0;
+  std::vector<FaultyBytes> runs;
+  int64_t runs_end = 0;  // Where the others lie past this offset is not known.
+};
+
 struct BufferInfo {
   std::string name;
   uint64_t address = 0;
@@ -65,16 +76,43 @@ struct BufferInfo {
   std::string space;
   std::string device;
   std::optional<FaultyBytes> at_fault;
+  std::optional<UnwrittenBytes> unwritten;
 };
 
 struct Process {
   int pid = 0;
   std::string program;
+  std::string host;
+  std::optional<int> rank;
 
   bool operator==(const Process&) const = default;
 };
 
-// Everything but `count` and `processes` describes the first occurrence.
+struct Work {
+  uint64_t calls = 0;
+  uint64_t bytes = 0;
+  double seconds = 0;
+
+  Work& operator+=(const Work& other) {
+    calls += other.calls;
+    bytes += other.bytes;
+    seconds += other.seconds;
+    return *this;
+  }
+};
+
+struct Cost {
+  Work work;         // Its seconds are the most that a fix would save.
+  double share = 0;  // of the time of the processes that paid it
+};
+
+// A place in the program that a finding has something to say about, such as how much memory it holds.
+struct Remark {
+  std::string text;
+  Stack stack;
+};
+
+// Everything but `count`, `processes` and `cost` describes the first occurrence.
 struct Finding {
   Check check{};
   Severity severity{};
@@ -89,6 +127,17 @@ struct Finding {
   std::optional<Kernel> kernel;
   std::optional<BufferInfo> buffer;
   std::array<Stack, kRelatedStacks.size()> related;
+  std::vector<std::string> ranges;  // NVTX, outermost first
+  std::vector<Remark> sites;
+  std::optional<Cost> cost;  // for advice that is drawn from a whole run
+  bool in_baseline = false;
+
+  template <typename Visit>
+  void for_each_stack(const Visit& visit) {
+    visit(stack);
+    for (Stack& other : related) visit(other);
+    for (Remark& site : sites) visit(site.stack);
+  }
 
   const Stack& operator[](Related which) const { return related[static_cast<size_t>(which)]; }
   Stack& operator[](Related which) { return related[static_cast<size_t>(which)]; }
@@ -105,10 +154,84 @@ struct Coverage {
   std::array<uint64_t, kCounters.size()> counters{};
   std::vector<std::string> devices;
   std::optional<TracerState> tracer;  // empty if no process asked for it
-  std::vector<std::string> notes;
+  std::vector<std::string> notes;     // about what was not checked
+  std::vector<std::string> notices;   // about anything else
+  std::set<int> ranks;
 
   uint64_t operator[](Counter counter) const { return counters[static_cast<size_t>(counter)]; }
   uint64_t& operator[](Counter counter) { return counters[static_cast<size_t>(counter)]; }
+};
+
+enum class Activity {
+  launches,
+  pageable_uploads,
+  pinned_uploads,
+  pageable_downloads,
+  pinned_downloads,
+  device_copies,
+  waits,
+  peak_memory,
+};
+
+// What an activity's sites are ranked by.
+enum class Measure { calls, bytes, seconds };
+
+struct ActivityInfo {
+  Activity activity;
+  std::string_view key;  // in the journal and in the JSON report
+  std::string_view title;
+  std::string_view one;  // what its `calls` count
+  std::string_view many;
+  Measure measure;
+};
+
+inline constexpr auto kActivities = std::to_array<ActivityInfo>({
+    {Activity::launches, "launches", "kernels", "launch", "launches", Measure::calls},
+    {Activity::pageable_uploads, "pageable_uploads", "up, pageable", "copy", "copies", Measure::bytes},
+    {Activity::pinned_uploads, "pinned_uploads", "up, pinned", "copy", "copies", Measure::bytes},
+    {Activity::pageable_downloads, "pageable_downloads", "down, pageable", "copy", "copies", Measure::bytes},
+    {Activity::pinned_downloads, "pinned_downloads", "down, pinned", "copy", "copies", Measure::bytes},
+    {Activity::device_copies, "device_copies", "on the device", "copy", "copies", Measure::bytes},
+    {Activity::waits, "waits", "waiting", "wait", "waits", Measure::seconds},
+    {Activity::peak_memory, "peak_memory", "peak memory", "buffer", "buffers", Measure::bytes},
+});
+
+struct Site {
+  Frame frame;  // the user's innermost
+  Work work;
+};
+
+struct ActivityTotal {
+  Work work;
+  std::vector<Site> sites;  // largest first
+};
+
+// Bytes at each step of one process's life.
+struct History {
+  Process process;
+  double step_seconds = 0;
+  std::vector<uint64_t> memory;
+  std::vector<uint64_t> uploaded;
+  std::vector<uint64_t> downloaded;
+};
+
+// Sums over processes, except that peak memory is the largest process's.
+struct Residency {
+  double seconds = 0;
+  std::array<ActivityTotal, kActivities.size()> activities;
+  std::vector<History> histories;
+
+  const ActivityTotal& operator[](Activity which) const { return activities[static_cast<size_t>(which)]; }
+  ActivityTotal& operator[](Activity which) { return activities[static_cast<size_t>(which)]; }
+};
+
+// What one suppression hid. A filtering option has a rule, but no file.
+struct Suppressed {
+  std::string rule;
+  std::string file;
+  uint64_t line = 0;
+  uint64_t count = 0;  // occurrences
+  uint64_t spared_sites = 0;
 };
 
 // `vanished` is a linked program that ended without calling exit: only its parent can know how.
@@ -123,15 +246,24 @@ struct Run {
   std::vector<std::string> command;
   std::string host;
   std::string started;  // ISO 8601, in UTC
-  Options options;
+  std::string root;     // of the repository in which it ran
+  std::map<std::string, std::string, std::less<>> options;
+  uint64_t reports = 1;  // that were merged into this one
   double seconds = 0;
   Outcome outcome;
+
+  std::string option(std::string_view name) const {
+    const auto found = options.find(name);
+    return found != options.end() ? found->second : "";
+  }
 };
 
 struct Report {
   Run run;
   std::vector<Finding> findings;
   Coverage coverage;
+  std::optional<Residency> residency;
+  std::vector<Suppressed> suppressed;
 };
 
 }  // namespace gpucheck::report

@@ -8,7 +8,6 @@
 
 #include "report/frame_role.hpp"
 #include "report/function_name.hpp"
-#include "report/mapped_file.hpp"
 
 namespace gpucheck::report {
 namespace {
@@ -27,38 +26,8 @@ std::string short_path(const std::string& path) {
   return !error && path.starts_with(here) ? path.substr(here.size()) : path;
 }
 
-std::string place_of(const Frame& frame) {
-  if (frame.line) return fmt::format("{}:{}", printable(short_path(frame.file)), frame.line);
-  if (frame.device) return fmt::format("+{:#x}", frame.offset);
-  if (frame.module.empty()) return fmt::format("{:#x}", frame.offset);
-  return fmt::format("{}+{:#x}", printable(file_name(frame.module)), frame.offset);
-}
-
-std::string source_line(const Frame& frame) {
-  const MappedFile file(frame.file);
-  std::string_view text = file.bytes();
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  for (uint32_t line = 1; line < frame.line; ++line) {
-    const size_t end = text.find('\n');
-    if (end == std::string_view::npos) return "";
-    text.remove_prefix(end + 1);
-  }
-  text = text.substr(0, text.find('\n'));
-  const size_t first = text.find_first_not_of(" \t\r");
-  if (first == std::string_view::npos) return "";
-  std::string line(text.substr(first, text.find_last_not_of(" \t\r") + 1 - first));
-  std::ranges::replace(line, '\t', ' ');
-  return printable(line, kMaxSourceWidth);
-}
-
-std::string frame_line(size_t number, const Frame& frame, const Palette& palette) {
-  const std::string name = printable(bare_name(frame.function), kMaxNameWidth);
-  return fmt::format("    #{} {}{}{}\n", number, name.empty() ? "" : palette.strong(name) + " ",
-                     palette.place(place_of(frame)), frame.device ? palette.faint(" (on the device)") : "");
-}
-
 // Named for its outermost frame, which is what the user called.
-std::string folded_line(const std::vector<const Frame*>& frames, const Palette& palette) {
+std::string folded_text(const std::vector<const Frame*>& frames) {
   const Frame& entry = *frames.back();
   const bool is_launch = std::ranges::any_of(
       frames, [](const Frame* frame) { return frame->function.find("__device_stub_") != std::string::npos; });
@@ -66,7 +35,7 @@ std::string folded_line(const std::vector<const Frame*>& frames, const Palette& 
                            : entry.function.empty() ? file_name(entry.module)
                                                     : bare_name(entry.function);
   const std::string count = counted(frames.size(), "library frame", "library frames");
-  return "       " + palette.faint(fmt::format("{} ({})", printable(name, kMaxNameWidth), count)) + '\n';
+  return fmt::format("{} ({})", printable(name, kMaxNameWidth), count);
 }
 
 // A stack with nothing of the user's would fold to one line, which tells too little.
@@ -80,12 +49,19 @@ std::vector<FrameRole> roles_to_show(const Stack& stack) {
 
 }  // namespace
 
-std::string stack_text(const Stack& stack, const Palette& palette) {
+std::string place_of(const Frame& frame) {
+  if (frame.line) return fmt::format("{}:{}", printable(short_path(frame.file)), frame.line);
+  if (frame.device) return fmt::format("+{:#x}", frame.offset);
+  if (frame.module.empty()) return fmt::format("{:#x}", frame.offset);
+  return fmt::format("{}+{:#x}", printable(file_name(frame.module)), frame.offset);
+}
+
+std::vector<OutlineRow> outline_of(const Stack& stack) {
   const std::vector<FrameRole> roles = roles_to_show(stack);
-  std::string text;
+  std::vector<OutlineRow> rows;
   std::vector<const Frame*> library_run;
   const auto fold = [&] {
-    if (!library_run.empty()) text += folded_line(library_run, palette);
+    if (!library_run.empty()) rows.push_back({.text = folded_text(library_run)});
     library_run.clear();
   };
   size_t shown = 0;
@@ -96,29 +72,35 @@ std::string stack_text(const Stack& stack, const Palette& palette) {
     if (roles[i] == FrameRole::library) library_run.push_back(&frame);
     if (roles[i] != FrameRole::user) continue;
     fold();
-    if (shown == kMaxUserFrames) {
-      return text + "       " + palette.faint(counted(stack.size() - i, "more frame", "more frames")) + '\n';
+    if (shown++ == kMaxUserFrames) {
+      rows.push_back({.text = counted(stack.size() - i, "more frame", "more frames")});
+      break;
     }
-    text += frame_line(shown++, frame, palette);
-    if (frame.line && !std::exchange(quoted[frame.device], true)) {
-      const std::string source = source_line(frame);
-      if (!source.empty())
-        text += fmt::format("       {} {}\n", palette.faint(fmt::format("{} |", frame.line)), source);
-    }
+    rows.push_back({&frame, printable(bare_name(frame.function), kMaxNameWidth),
+                    frame.line && !std::exchange(quoted[frame.device], true)});
   }
   fold();
-  return text;
+  return rows;
 }
 
-std::string main_place(const Stack& stack) {
-  const std::vector<FrameRole> roles = roles_to_show(stack);
-  const Frame* best = nullptr;
-  for (size_t i = 0; i < stack.size(); ++i) {
-    if (roles[i] != FrameRole::user) continue;
-    if (stack[i].line) return place_of(stack[i]);
-    if (!best || best->device) best = &stack[i];
+std::string stack_text(const Stack& stack, const Palette& palette) {
+  std::string lines;
+  size_t number = 0;
+  for (const auto& [frame, text, quoted] : outline_of(stack)) {
+    if (!frame) {
+      lines += "       " + palette.faint(text) + '\n';
+      continue;
+    }
+    lines += fmt::format("    #{} {}{}{}\n", number++, text.empty() ? "" : palette.strong(text) + " ",
+                         palette.place(place_of(*frame)), frame->device ? palette.faint(" (on the device)") : "");
+    if (quoted && !frame->source.empty()) {
+      lines += fmt::format("       {} {}\n", palette.faint(fmt::format("{} |", frame->line)),
+                           printable(frame->source, kMaxSourceWidth));
+    }
   }
-  return best ? place_of(*best) : "";
+  return lines;
 }
+
+std::string main_place(const Stack& stack) { return stack.empty() ? "" : place_of(*main_frame(stack)); }
 
 }  // namespace gpucheck::report

@@ -54,6 +54,19 @@ std::string counted(uint64_t count, std::string_view one, std::string_view many)
   return fmt::format("{} {}", grouped(count), count == 1 ? one : many);
 }
 
+std::string size_text(uint64_t bytes) {
+  if (bytes < 1024) return counted(bytes, "byte", "bytes");
+  double size = static_cast<double>(bytes) / 1024;
+  std::string_view prefixes = "KMGTPE";
+  for (; size >= 1024; size /= 1024) prefixes.remove_prefix(1);
+  return fmt::format("{:.1f} {}iB", size, prefixes.front());
+}
+
+std::string duration_text(double seconds) {
+  if (seconds < 1e-3) return fmt::format("{:.0f} us", seconds * 1e6);
+  return seconds < 1 ? fmt::format("{:.1f} ms", seconds * 1e3) : fmt::format("{:.2f} s", seconds);
+}
+
 std::string grouped(uint64_t number) {
   std::string digits = std::to_string(number);
   for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");

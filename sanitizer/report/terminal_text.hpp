@@ -32,6 +32,12 @@ class Palette {
 // "1 launch", "2,048 launches".
 std::string counted(uint64_t count, std::string_view one, std::string_view many);
 
+// "512 bytes", "2.0 GiB".
+std::string size_text(uint64_t bytes);
+
+// "40 us", "1.2 ms", "3.10 s".
+std::string duration_text(double seconds);
+
 // With a comma between thousands.
 std::string grouped(uint64_t number);
 

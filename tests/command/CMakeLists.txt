@@ -53,3 +53,11 @@ foreach(group IN LISTS groups)
   add_test(NAME command.${group} COMMAND command_tests "[${group}]")
   set_tests_properties(command.${group} PROPERTIES TIMEOUT 300)
 endforeach()
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+set(test_environment "GPUCHECK_COMMAND=$<TARGET_FILE:gpucheck_command>" "GPUCHECK_FIXTURES=${CMAKE_CURRENT_BINARY_DIR}")
+foreach(suite bad_input ci documentation processes transfers)
+  add_test(NAME command.${suite} COMMAND Python3::Interpreter -B -m unittest test_${suite}
+           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  set_tests_properties(command.${suite} PROPERTIES ENVIRONMENT "${test_environment}" TIMEOUT 300)
+endforeach()

@@ -231,8 +231,19 @@ TEST_CASE_METHOD(Sandbox, "The program inherits ignored and blocked signals as t
 
 TEST_CASE_METHOD(Sandbox, "Killing gpucheck ends the program, and loses no finding", "[signals]") {
   CHECK(shell("mkfifo pipe; gpucheck --json r.json sh -c '$W fault; touch ready; exec sleep 600' >pipe &\n"
-              "exec 3<pipe; await ready; kill -KILL $!; cat <&3") == 0);
+              "exec 3<pipe; await ready; kill -KILL $!; cat <&3; until rmdir tmp; do sleep 0.01; done") == 0);
   CHECK(saved()["findings"].size() == 1);
+}
+
+TEST_CASE_METHOD(Sandbox, "A signal to the whole group leaves the findings, and no other file", "[signals]") {
+  const auto [signal, status] = GENERATE(table<std::string, int>({{"INT", 130}, {"TERM", 143}, {"KILL", 137}}));
+  CHECK(shell("set -m; mkdir saved; env --default-signal gpucheck --json saved/r.json --sarif saved/r.sarif "
+              "sh -c '$W fault; touch ready; exec sleep 600' & await ready; kill -" +
+              signal + " -$!; wait $!; status=$?; until rmdir tmp; do sleep 0.01; done; ls -A saved; exit $status") ==
+        status);
+  CHECK(out == "r.json\nr.sarif\n");
+  CHECK(saved("saved/r.json")["findings"].size() == 1);
+  CHECK(saved("saved/r.sarif")["runs"][0]["results"].size() == 1);
 }
 
 TEST_CASE_METHOD(Sandbox, "A closed or broken standard error does no harm", "[signals]") {

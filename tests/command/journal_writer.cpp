@@ -3,6 +3,7 @@
 //   count=N     set the count of finding 0  torn        append half a line
 //   !COMMAND    run a shell command         verdict     wait for a linked program's verdict, and exit with it
 //   kill        die by SIGKILL              launches=N  count N traced launches
+//   errors=N    count N distinct errors
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
@@ -34,7 +35,9 @@ Journal open_journal(const char* folder, const std::string& program) {
   void* tally = mmap(nullptr, sizeof(gpucheck::Tally), PROT_READ | PROT_WRITE, MAP_SHARED, tally_file, 0);
   Journal journal{open((stem + ".journal").c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600),
                   static_cast<gpucheck::Tally*>(tally), program};
-  journal.append(R"({"type":"process","program":"writer","pid":)" + pid + "}\n");
+  const char* rank = std::getenv("RANK");
+  journal.append(R"({"type":"process","program":"writer","start_ns":1000000000,"pid":)" + pid +
+                 (rank ? R"(,"environment":{"RANK":")" + std::string(rank) + "\"}}\n" : "}\n"));
   return journal;
 }
 
@@ -74,6 +77,7 @@ int main(int argc, char** argv) {
     if (step.starts_with("launches=")) {
       tally[gpucheck::Counter::launches] = tally[gpucheck::Counter::launches_traced] = std::stoull(step.substr(9));
     }
+    if (step.starts_with("errors=")) tally[gpucheck::Counter::errors] = std::stoull(step.substr(7));
     if (step == "fault") faulty_step(journal);
     if (step == "torn") journal.append(R"({"type":"fin)");
     if (step == "kill") raise(SIGKILL);

@@ -3,10 +3,15 @@
 #include "report/finding_identity.hpp"
 #include "report/finding_text.hpp"
 #include "report/function_name.hpp"
+#include "report/html_report.hpp"
+#include "report/input_file.hpp"
 #include "report/journal_record.hpp"
 #include "report/json_report.hpp"
+#include "report/sarif_report.hpp"
+#include "report/saved_report.hpp"
 #include "report/stack_text.hpp"
 #include "report/summary_text.hpp"
+#include "report/suppressions.hpp"
 #include "support.hpp"
 
 using namespace gpucheck;
@@ -86,6 +91,51 @@ TEST_CASE("The stored format keeps its keys, and the manual has them all", "[jou
   }
 }
 
+TEST_CASE("A saved report reads back as it was, and a damaged one is refused or renders", "[journal]") {
+  Report report{.run = {.command = {"train"}, .options = {{"poison", "off"}}}, .findings = {full_finding()}};
+  Finding& finding = report.findings.front();
+  finding.processes = {{7, "train", "node", 3}};
+  finding.ranges = {"epoch 1"};
+  finding.sites = {{"1 GiB", finding.stack}};
+  finding.cost = {{1, 2, 0.5}, 0.25};
+  finding.buffer->unwritten = {4, {{512, 516}}, 516};
+  report.suppressed = {{"leak", "a.supp", 1, 2, 3}};
+  report.residency.emplace().histories = {{finding.processes.front(), 0.5, {1, 2}, {3}, {4}}};
+  (*report.residency)[Activity::waits] = {{1, 0, 0.5}, {{finding.stack.front(), {1, 0, 0.5}}}};
+  const std::string text = to_json(report);
+  CHECK(to_json(parse_report(text, "r.json")) == text);
+
+  std::mt19937 random(5);
+  for (int round = 0; round < 1000; ++round) {
+    try {
+      const Report read = parse_report(damaged(text, random), "r.json");
+      REQUIRE(nlohmann::json::accept(to_sarif(read)));
+      REQUIRE(!has(to_html(read) + summary_text(read, kPlain), "\x1b"));
+    } catch (const InputError& error) {
+      REQUIRE(std::string(error.what()).starts_with("r.json:"));
+    }
+  }
+}
+
+TEST_CASE("The rule that is made for a finding hides it, whatever its names hold", "[journal]") {
+  std::mt19937 random(6);
+  const std::string alphabet = "ab/.:*#= \"'\t\n<>()[]\xC2\xA0";
+  const auto any_text = [&] {
+    std::string text;
+    for (auto left = random() % 8; left > 0; --left) text += alphabet[random() % alphabet.size()];
+    return text;
+  };
+  for (int round = 0; round < 3000; ++round) {
+    Finding finding = full_finding();
+    finding.kernel->name = any_text();
+    finding.stack = {{.function = any_text(), .file = any_text(), .line = 7}};
+    finding[Related::allocated] = {{.function = any_text(), .module = any_text()}};
+    const std::string rule = suppression_for(finding);
+    CAPTURE(rule);
+    REQUIRE(parse_suppressions(rule, "a.supp").at(0).matches(finding));
+  }
+}
+
 TEST_CASE("A finding tells its story", "[text]") {
   CHECK(
       finding_text(full_finding(), kPlain) ==
@@ -147,7 +197,7 @@ TEST_CASE("Users' text cannot steer the terminal", "[text]") {
 }
 
 TEST_CASE("The summary says what was not checked", "[text]") {
-  Report report;
+  Report report{.run = {.outcome = {RunState::exited}}};
   CHECK(summary_text(report, kPlain) ==
         "gpucheck: nothing was checked: the engine was never loaded into the program\n");
   report.coverage = {.engine_loaded = true, .processes = 1, .devices = {"cpu"}, .tracer = {{false, "no library"}}};

@@ -8,32 +8,22 @@
 #include <algorithm>
 #include <charconv>
 
+#include "completion.hpp"
+#include "explain.hpp"
 #include "failure.hpp"
+#include "help.hpp"
+#include "output_paths.hpp"
+#include "subcommands.hpp"
 
 namespace gpucheck::command {
 namespace {
 
 using Arguments = std::vector<std::string>;
 
-constexpr const char* kUsage = "gpucheck [run] [OPTIONS] [--] PROGRAM [ARGS...]";
-constexpr const char* kInstallUsage = "gpucheck install-kernel [OPTIONS] [PYTHON]";
+bool asks_for_help(const std::string& word) { return word == "-h" || word == "--help"; }
 
-std::string help_text() {
-  std::string text = fmt::format(
-      "Usage: {}\n       {}\n\nRuns an unmodified program and its children, and reports their GPU memory faults.\n"
-      "install-kernel adds a Jupyter kernel that runs PYTHON (default: python3) in that way.\n\nOptions:\n",
-      kUsage, kInstallUsage);
-  for (const OptionInfo& row : option_table()) {
-    const std::string fallback = row.get(Options{});
-    text += fmt::format("  --{} {}{}\n      {}\n", row.name, row.value_name,
-                        fallback.empty() ? "" : fmt::format("  (default: {})", fallback), row.meaning);
-  }
-  text += "  -h, --help\n      Show this text.\n  --version\n      Show the version.\n\nChecks:\n";
-  for (const CheckInfo& row : kChecks) text += fmt::format("  {:<16} {}\n", row.name, row.meaning);
-  return text +
-         "\nOptions are also read from GPUCHECK_OPTIONS; the command line wins.\n"
-         "The exit status is the program's own if that is not 0 (128+N for signal N), else 1 after an error finding,\n"
-         "and 125 to 127 if the program could not be checked.\n";
+[[noreturn]] void misused(std::string_view subcommand, std::string_view problem) {
+  throw Failure(fmt::format("{}; usage: {}", problem, usage_of(subcommand)));
 }
 
 Options options_from_environment(const std::string& text) {
@@ -46,48 +36,60 @@ Options options_from_environment(const std::string& text) {
 
 FollowRequest follow_request(const Arguments& arguments, const std::string& environment_options) {
   int pid = 0;
-  if (arguments.size() == 3) std::from_chars(arguments[2].data(), arguments[2].data() + arguments[2].size(), pid);
-  if (pid <= 0 || std::to_string(pid) != arguments[2]) {
+  if (arguments.size() == 2) std::from_chars(arguments[1].data(), arguments[1].data() + arguments[1].size(), pid);
+  if (pid <= 0 || std::to_string(pid) != arguments[1]) {
     throw Failure("'follow FOLDER PID' is for the engine's own use; to check a program named follow, put -- before it");
   }
-  return {options_from_environment(environment_options), arguments[1], pid};
+  return {options_from_environment(environment_options), arguments[0], pid};
 }
 
-// Cuts our flags off the front. The parser never sees the program's arguments, so it cannot take one for its own.
-Arguments take_flags(Arguments& arguments) {
+DoctorRequest doctor_request(const Arguments& arguments) {
+  DoctorRequest request;
+  for (const std::string& word : arguments) {
+    if (word == "--json") {
+      request.json = true;
+    } else if (word.starts_with('-') || !request.program.empty()) {
+      misused("doctor", fmt::format("unexpected '{}'", word));
+    } else {
+      request.program = word;
+    }
+  }
+  return request;
+}
+
+// Leaves the words that are not our flags. A program's own flags follow it, so with `stops_at_operand` the parser never
+// sees them, and cannot take one for its own.
+Arguments take_flags(Arguments& arguments, bool stops_at_operand) {
   Arguments flags;
+  Arguments operands;
   auto next = arguments.begin();
-  while (next != arguments.end() && next->starts_with('-')) {
-    const std::string flag = *next++;
-    if (flag == "--") break;
-    if (flag == "-h" || flag == "--help" || flag == "--version") {
-      flags.push_back(flag);
+  while (next != arguments.end() && (next->starts_with('-') || !stops_at_operand)) {
+    const std::string word = *next++;
+    if (word == "--") break;
+    if (!word.starts_with('-') || asks_for_help(word) || word == "--version") {
+      (word.starts_with('-') ? flags : operands).push_back(word);
       continue;
     }
-    const size_t equals = flag.find('=');
-    const OptionInfo& option = option_named(std::string_view(flag).substr(0, equals));
-    if (equals == std::string::npos && option.value_name.empty()) {
-      flags.insert(flags.end(), {flag, "on"});
-      continue;
-    }
-    if (equals == std::string::npos && (next == arguments.end() || next->starts_with("--"))) {
+    const size_t equals = word.find('=');
+    const OptionInfo& option = option_named(std::string_view(word).substr(0, equals));
+    flags.push_back(word.substr(0, equals));
+    if (equals != std::string::npos) {
+      flags.push_back(word.substr(equals + 1));
+    } else if (option.value_name.empty()) {
+      flags.emplace_back("on");
+    } else if (next != arguments.end() && !next->starts_with("--")) {
+      flags.push_back(*next++);
+    } else {
       throw Failure(fmt::format("--{0} needs a value, as in --{0}={1}", option.name, option.value_name));
     }
-    flags.push_back(flag.substr(0, equals));
-    flags.push_back(equals == std::string::npos ? *next++ : flag.substr(equals + 1));
   }
-  arguments.erase(arguments.begin(), next);
+  operands.insert(operands.end(), next, arguments.end());
+  arguments = std::move(operands);
   return flags;
 }
 
-}  // namespace
-
-Request parse_command_line(Arguments arguments, const std::string& environment_options) {
-  if (!arguments.empty() && arguments.front() == "follow") return follow_request(arguments, environment_options);
-  const bool installs_kernel = !arguments.empty() && arguments.front() == "install-kernel";
-  if (installs_kernel || (!arguments.empty() && arguments.front() == "run")) arguments.erase(arguments.begin());
-
-  Arguments flags = take_flags(arguments);
+Request request_with_options(const std::string& subcommand, Arguments arguments, const Surroundings& surroundings) {
+  Arguments flags = take_flags(arguments, /*stops_at_operand=*/subcommand == "run");
   CLI::App parser;
   parser.set_version_flag("--version", GPUCHECK_VERSION);
   for (const OptionInfo& row : option_table()) parser.add_option(fmt::format("--{}", row.name))->take_all();
@@ -100,17 +102,46 @@ Request parse_command_line(Arguments arguments, const std::string& environment_o
     return PrintRequest{"gpucheck " GPUCHECK_VERSION "\n"};
   }
 
-  Options options = options_from_environment(environment_options);
+  Options options = options_from_environment(surroundings.options);
+  // Those outputs are another's: of the runs that are merged, or of the gpucheck that this one runs under.
+  if (subcommand == "report" || surroundings.is_checked) options = without_outputs(options);
   for (const OptionInfo& row : option_table()) {
-    for (const std::string& value : parser.get_option(fmt::format("--{}", row.name))->results())
+    for (const std::string& value : parser.get_option(fmt::format("--{}", row.name))->results()) {
       row.set(options, value);
+    }
   }
-  if (installs_kernel) {
-    if (arguments.size() > 1) throw Failure(fmt::format("unexpected '{}'; usage: {}", arguments[1], kInstallUsage));
+  if (subcommand == "install-kernel") {
+    if (arguments.size() > 1) misused(subcommand, fmt::format("unexpected '{}'", arguments[1]));
     return InstallKernelRequest{options, arguments.empty() ? "python3" : arguments.front()};
   }
-  if (arguments.empty()) throw Failure(fmt::format("no program to check; usage: {}, or gpucheck --help", kUsage));
+  if (subcommand == "report") {
+    if (arguments.empty()) misused(subcommand, "no report to read");
+    if (!options.timeline.empty()) throw Failure("a saved report holds no timeline; give --timeline to the run itself");
+    return MergeRequest{options, arguments};
+  }
+  if (arguments.empty())
+    throw Failure(fmt::format("no program to check; usage: {}, or gpucheck --help", usage_of("run")));
   return RunRequest{options, arguments};
+}
+
+}  // namespace
+
+Request parse_command_line(const Arguments& arguments, const Surroundings& surroundings) {
+  const std::string first = arguments.empty() ? "" : arguments.front();
+  const Arguments rest(arguments.begin() + (arguments.empty() ? 0 : 1), arguments.end());
+  // The engine and the packages' build use these three, and the help leaves them out.
+  if (first == "follow") return follow_request(rest, surroundings.options);
+  if (first == "manual" && rest.empty()) return PrintRequest{manual_page()};
+  if (first == "completion") return PrintRequest{completion_script(rest.empty() ? "" : rest.front())};
+
+  if (std::ranges::count(kSubcommands, first, &SubcommandInfo::name) == 0) {
+    return request_with_options("run", arguments, surroundings);
+  }
+  if (first != "doctor" && first != "explain") return request_with_options(first, rest, surroundings);
+  if (std::ranges::any_of(rest, asks_for_help)) return PrintRequest{help_text()};
+  if (first == "doctor") return doctor_request(rest);
+  if (rest.size() != 1) misused(first, "name one of the checks that --help lists");
+  return PrintRequest{explanation_of(rest.front())};
 }
 
 }  // namespace gpucheck::command

@@ -24,14 +24,30 @@ struct InstallKernelRequest {
   std::string python;
 };
 
-// For --help and --version.
+struct MergeRequest {
+  Options options;
+  std::vector<std::string> files;
+};
+
+struct DoctorRequest {
+  std::string program;
+  bool json = false;
+};
+
+// For --help, explain and the like.
 struct PrintRequest {
   std::string text;
 };
 
-using Request = std::variant<RunRequest, FollowRequest, InstallKernelRequest, PrintRequest>;
+using Request =
+    std::variant<RunRequest, FollowRequest, InstallKernelRequest, MergeRequest, DoctorRequest, PrintRequest>;
 
-// Flags win over `environment_options`, the text of GPUCHECK_OPTIONS. Throws Failure or OptionError.
-Request parse_command_line(std::vector<std::string> arguments, const std::string& environment_options);
+struct Surroundings {
+  std::string options;      // the text of GPUCHECK_OPTIONS
+  bool is_checked = false;  // by another gpucheck
+};
+
+// Flags win over the options of the environment. Throws Failure or OptionError.
+Request parse_command_line(const std::vector<std::string>& arguments, const Surroundings& surroundings);
 
 }  // namespace gpucheck::command

@@ -9,36 +9,53 @@
 #include <climits>
 #include <cstdlib>
 
-#include "report/descriptor.hpp"
+#include "output_paths.hpp"
+#include "report_file.hpp"
 
 namespace gpucheck::command {
 namespace {
 
 constexpr int kStallMilliseconds = 500;
 
-bool wants_color(ColorMode mode) {
+bool wants_color(ColorMode mode, int fd) {
   if (mode != ColorMode::automatic) return mode == ColorMode::always;
   const char* no_color = std::getenv("NO_COLOR");
   const char* terminal = std::getenv("TERM");
-  return isatty(STDERR_FILENO) && !(no_color && *no_color) && !(terminal && std::string_view(terminal) == "dumb");
+  return isatty(fd) && !(no_color && *no_color) && !(terminal && std::string_view(terminal) == "dumb");
+}
+
+report::Descriptor open_log(const std::string& pattern, int pid) {
+  if (pattern.empty()) return report::Descriptor();
+  const std::string path = expand_path(pattern, pid);
+  make_varying_folders(pattern, path);
+  return open_for_appending(path);
 }
 
 }  // namespace
 
-Console::Console(ColorMode color) : palette_(wants_color(color)) {}
+Console::Console(const Options& options, int pid, int stream)
+    : log_(open_log(options.log_file, pid)),
+      stream_(stream),
+      palette_(wants_color(options.color, log_ ? log_.get() : stream)) {}
 
 void Console::print(std::string_view text) const {
+  // What a full disk keeps out of the log is not lost.
+  if (!log_ || !write_to(log_.get(), text).empty()) write_to(stream_, text);
+}
+
+std::string_view Console::write_to(int fd, std::string_view text) const {
   while (!text.empty()) {
-    pollfd stream{STDERR_FILENO, POLLOUT, 0};
+    pollfd stream{fd, POLLOUT, 0};
     if (poll(&stream, 1, kStallMilliseconds) == 0) {
       if (patient_) continue;
-      return;
+      break;
     }
     // A pipe that polls as writable takes this much without blocking.
-    const ssize_t written = write(STDERR_FILENO, text.data(), std::min<size_t>(text.size(), PIPE_BUF));
-    if (written < 0 && errno != EINTR && errno != EAGAIN) return;
+    const ssize_t written = write(fd, text.data(), std::min<size_t>(text.size(), PIPE_BUF));
+    if (written < 0 && errno != EINTR && errno != EAGAIN) break;
     if (written > 0) text.remove_prefix(static_cast<size_t>(written));
   }
+  return text;
 }
 
 void reserve_standard_streams() {

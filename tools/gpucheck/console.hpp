@@ -4,14 +4,17 @@
 #include <string_view>
 
 #include "core/options.hpp"
+#include "report/descriptor.hpp"
 #include "report/terminal_text.hpp"
 
 namespace gpucheck::command {
 
-// Standard error, which may be closed, broken, non-blocking or stalled. SIGPIPE must be blocked.
+// Where text goes: the --log-file, or a standard stream that may be closed, broken, non-blocking or stalled.
+// SIGPIPE must be blocked.
 class Console {
  public:
-  explicit Console(ColorMode color);
+  // `pid` stands for %p. Throws Failure if the log cannot be opened.
+  Console(const Options& options, int pid, int stream = STDERR_FILENO);
 
   const report::Palette& palette() const { return palette_; }
   void print(std::string_view text) const;
@@ -20,6 +23,11 @@ class Console {
   void lose_patience() { patient_ = false; }
 
  private:
+  // Returns what is left if the file fails.
+  std::string_view write_to(int fd, std::string_view text) const;
+
+  report::Descriptor log_;
+  int stream_;
   report::Palette palette_;
   std::atomic<bool> patient_ = true;
 };

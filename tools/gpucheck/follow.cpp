@@ -4,11 +4,13 @@
 #include <sys/syscall.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 
 #include "child.hpp"
 #include "failure.hpp"
 #include "monitor.hpp"
+#include "output_paths.hpp"
 #include "report/process_status.hpp"
 
 namespace gpucheck::command {
@@ -31,7 +33,8 @@ void remove_journal_folder(const std::filesystem::path& folder) {
   for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
     const std::filesystem::path& path = entry->path();
     const std::string extension = path.extension();
-    if (path.filename() == "loaded" || extension == ".journal" || extension == ".tally" || extension == ".cubin") {
+    if (path.filename() == "loaded" || path.filename() == report::kAskAboutSitesFile || extension == ".timeline" ||
+        extension == ".journal" || extension == ".tally" || extension == ".cubin") {
       unlink(path.c_str());
     }
   }
@@ -46,8 +49,13 @@ int follow(const FollowRequest& request) {
   }
   close_inherited_files();
   block_signals();  // A signal that ends the program must leave time for its summary.
-  const Console console(request.options.color);
-  Monitor monitor(request.folder, report::command_of(request.pid), request.options, console);
+  // A rank that a launcher under gpucheck started on another node has the paths of that gpucheck.
+  const char* first_folder = std::getenv("GPUCHECK_JOURNAL");
+  const bool is_remote = first_folder && *first_folder && first_folder != request.folder;
+  const Options options = is_remote ? with_outputs_of_its_own(request.options, report::host_name()) : request.options;
+  refuse_overwriting(options);
+  const Console console(options, request.pid);
+  Monitor monitor(request.folder, report::command_of(request.pid), options, request.pid, console);
   const report::Descriptor program_end(static_cast<int>(syscall(SYS_pidfd_open, request.pid, 0)));
 
   const pid_t detached = fork();

@@ -1,24 +1,33 @@
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <system_error>
 
 #include "command_line.hpp"
 #include "console.hpp"
+#include "doctor/doctor.hpp"
 #include "failure.hpp"
 #include "follow.hpp"
 #include "install_kernel.hpp"
+#include "merge.hpp"
 #include "run.hpp"
 #include "signal_witness.hpp"
 
 namespace gpucheck::command {
 namespace {
 
-int dispatch(std::vector<std::string> arguments) {
+int dispatch(const std::vector<std::string>& arguments) {
   const char* environment_options = std::getenv("GPUCHECK_OPTIONS");
-  const Request request = parse_command_line(std::move(arguments), environment_options ? environment_options : "");
+  const Request request = parse_command_line(
+      arguments, {environment_options ? environment_options : "", std::getenv("GPUCHECK_JOURNAL") != nullptr});
   if (const auto* run_request = std::get_if<RunRequest>(&request)) return run(*run_request);
   if (const auto* follow_request = std::get_if<FollowRequest>(&request)) return follow(*follow_request);
+  if (const auto* merge_request = std::get_if<MergeRequest>(&request)) return merge(*merge_request);
+  if (const auto* asked = std::get_if<DoctorRequest>(&request)) return doctor(asked->program, asked->json);
   if (const auto* install_request = std::get_if<InstallKernelRequest>(&request)) install_kernel(*install_request);
-  std::fputs(std::get<PrintRequest>(request).text.c_str(), stdout);
+  if (std::fputs(std::get<PrintRequest>(request).text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
+  }
   return 0;
 }
 

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <sys/inotify.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 #include <array>
@@ -11,7 +10,8 @@
 
 #include "failure.hpp"
 #include "report/finding_text.hpp"
-#include "report/json_report.hpp"
+#include "report/process_status.hpp"
+#include "report/source_file.hpp"
 #include "report/summary_text.hpp"
 
 namespace gpucheck::command {
@@ -25,13 +25,13 @@ constexpr auto kBatchInterval = 1s;
 constexpr auto kCountsInterval = 30s;
 
 report::Run describe_run(std::vector<std::string> command, const Options& options) {
-  utsname system{};
-  uname(&system);
   const std::time_t now = std::time(nullptr);
   std::tm utc{};
   std::array<char, 32> started{};
   std::strftime(started.data(), started.size(), "%FT%TZ", gmtime_r(&now, &utc));
-  return {.command = std::move(command), .host = system.nodename, .started = started.data(), .options = options};
+  report::Run run{std::move(command), report::host_name(), started.data(), report::repository_root()};
+  for (const OptionInfo& row : option_table()) run.options.emplace(row.name, row.get(options));
+  return run;
 }
 
 // Empty when the user's inotify instances have run out, as they do on busy nodes.
@@ -44,32 +44,32 @@ report::Descriptor watch_folder(const std::filesystem::path& folder) {
 }  // namespace
 
 Monitor::Monitor(const std::filesystem::path& folder, std::vector<std::string> command, const Options& options,
-                 const Console& console)
+                 int own_pid, const Console& console)
     : console_(console),
-      collector_(folder, describe_run(std::move(command), options)),
+      options_(options),
+      run_(describe_run(std::move(command), options)),
+      collector_(folder, run_.host, options),
+      outputs_(options, own_pid),
       folder_events_(watch_folder(folder)),
       notebook_(folder) {
-  if (!options.json.empty()) file_.emplace(options.json).save(report::to_json(report_), /*is_final=*/false);
+  const std::vector<std::string> errors = outputs_.save(collector_, run_, Outputs::Occasion::new_counts);
+  if (!errors.empty()) throw Failure(errors.front());
 }
 
 int Monitor::watch(int wake_fd, const std::function<std::optional<report::Outcome>()>& outcome) {
   for (;;) {
     const std::string question = notebook_.take_question();
     collector_.update();
-    notebook_.answer(question, report_);
-    if (is_save_due()) save(/*is_final=*/false);  // before printing, which can stall
+    if (!question.empty()) notebook_.answer(question, whole_report());
+    save_if_due();  // before printing, which can stall
     print_new_findings();
     collector_.acknowledge();
     if (const auto ended = outcome()) {
-      collector_.finish(*ended);
-      break;
+      run_.outcome = *ended;
+      return conclude();
     }
     sleep_until_news(wake_fd);
   }
-  save(/*is_final=*/true);
-  print_new_findings();
-  console_.print(report::summary_text(report_, console_.palette()));
-  return findings_status();
 }
 
 void Monitor::sleep_until_news(int wake_fd) const {
@@ -80,37 +80,52 @@ void Monitor::sleep_until_news(int wake_fd) const {
   }
 }
 
-bool Monitor::is_save_due() const {
-  const auto age = Clock::now() - saved_at_;
-  if (report_.findings.size() == saved_findings_) return age >= kCountsInterval;
-  return saved_findings_ < kFindingsSavedSingly || age >= kBatchInterval;
+report::Report Monitor::whole_report() {
+  report::Report report = collector_.report([](const report::ProcessRecord&) { return true; });
+  report.run = run_;
+  return report;
 }
 
-void Monitor::save(bool is_final) {
-  collector_.report().run.seconds = std::chrono::duration<double>(Clock::now() - started_).count();
-  try {
-    if (file_) file_->save(report::to_json(report_), is_final);
-    save_failed_ = false;
-  } catch (const Failure& failure) {
-    // A full disk is no reason to end the program, and there may be room later.
-    if (!save_failed_) console_.print(fmt::format("gpucheck: {}\n", report::printable(failure.what())));
-    save_failed_ = true;
+void Monitor::save_if_due() {
+  const Clock::time_point now = Clock::now();
+  if (now - counts_saved_at_ >= kCountsInterval) {
+    save(Outputs::Occasion::new_counts);
+    counts_saved_at_ = saved_at_;
+  } else if (collector_.findings_seen() > saved_findings_ &&
+             (saved_findings_ < kFindingsSavedSingly || now - saved_at_ >= kBatchInterval)) {
+    save(Outputs::Occasion::new_findings);
+  }
+}
+
+void Monitor::save(Outputs::Occasion occasion) {
+  run_.seconds = std::chrono::duration<double>(Clock::now() - started_).count();
+  // A full disk is no reason to end the program, and there may be room later.
+  const std::vector<std::string> earlier = std::exchange(save_errors_, outputs_.save(collector_, run_, occasion));
+  for (const std::string& error : save_errors_) {
+    if (std::ranges::count(earlier, error) == 0)
+      console_.print(fmt::format("gpucheck: {}\n", report::printable(error)));
   }
   saved_at_ = Clock::now();
-  saved_findings_ = report_.findings.size();
+  saved_findings_ = collector_.findings_seen();
 }
 
 void Monitor::print_new_findings() {
-  for (; printed_findings_ < report_.findings.size(); ++printed_findings_) {
-    console_.print(report::finding_text(report_.findings[printed_findings_], console_.palette()));
+  for (const report::Finding& finding : collector_.take_new_findings()) {
+    console_.print(report::finding_text(finding, console_.palette()));
   }
 }
 
-int Monitor::findings_status() const {
-  if (save_failed_) return kOwnFailure;
-  const Options& options = report_.run.options;
-  const auto fails = [&](const report::Finding& finding) { return finding.severity >= *options.fail_on; };
-  return options.fail_on && std::ranges::any_of(report_.findings, fails) ? options.error_exitcode : 0;
+int Monitor::conclude() {
+  collector_.finish();
+  save(Outputs::Occasion::end);
+  print_new_findings();
+  const report::Report report = whole_report();
+  for (const report::Finding& finding : report.findings) {
+    if (finding.cost && !finding.in_baseline) console_.print(report::finding_text(finding, console_.palette()));
+  }
+  console_.print(report::summary_text(report, console_.palette()));
+  if (!save_errors_.empty() || collector_.lost_findings()) return kOwnFailure;
+  return report::verdict_on(report, options_);
 }
 
 }  // namespace gpucheck::command

@@ -9,17 +9,18 @@
 
 #include "console.hpp"
 #include "notebook_link.hpp"
+#include "outputs.hpp"
 #include "report/collector.hpp"
 #include "report/descriptor.hpp"
-#include "report_file.hpp"
 
 namespace gpucheck::command {
 
 // Reports on a run while it lasts: saves and prints each finding as it arrives, and then the summary.
 class Monitor {
  public:
-  // Saves an empty report, so that a bad path throws Failure before the program starts.
-  Monitor(const std::filesystem::path& folder, std::vector<std::string> command, const Options& options,
+  // Reads the rules and saves empty reports, so that a bad file or path throws before the program starts.
+  // `own_pid` stands for %p if no process makes a GPU call.
+  Monitor(const std::filesystem::path& folder, std::vector<std::string> command, const Options& options, int own_pid,
           const Console& console);
 
   // Reports until `outcome` returns one. It is asked after each update, and at once when `wake_fd` is readable.
@@ -27,27 +28,30 @@ class Monitor {
   int watch(int wake_fd, const std::function<std::optional<report::Outcome>()>& outcome);
 
   report::Collector& collector() { return collector_; }
+  report::Outcome outcome() const { return run_.outcome; }
 
  private:
   using Clock = std::chrono::steady_clock;
 
   void sleep_until_news(int wake_fd) const;
-  bool is_save_due() const;
-  void save(bool is_final);
+  report::Report whole_report();
+  void save_if_due();
+  void save(Outputs::Occasion occasion);
   void print_new_findings();
-  int findings_status() const;
+  int conclude();
 
   const Console& console_;
+  Options options_;
+  report::Run run_;
   report::Collector collector_;
-  const report::Report& report_ = collector_.report();
-  std::optional<ReportFile> file_;
+  Outputs outputs_;
   report::Descriptor folder_events_;
   NotebookLink notebook_;
   Clock::time_point started_ = Clock::now();
   Clock::time_point saved_at_ = started_;
+  Clock::time_point counts_saved_at_ = started_;
   size_t saved_findings_ = 0;
-  size_t printed_findings_ = 0;
-  bool save_failed_ = false;
+  std::vector<std::string> save_errors_;  // of the latest attempt
 };
 
 }  // namespace gpucheck::command

@@ -1,6 +1,8 @@
 #include "notebook_link.hpp"
 
+#include <algorithm>
 #include <fstream>
+#include <span>
 
 #include "report/finding_text.hpp"
 #include "report/summary_text.hpp"
@@ -17,21 +19,26 @@ std::string NotebookLink::take_question() const {
 }
 
 void NotebookLink::answer(const std::string& question, const report::Report& report) {
-  if (question.empty()) return;
   const report::Palette plain(false);
-  const std::vector<report::Finding>& findings = report.findings;
+  // Advice with a cost comes last, and changes as the run goes on, so only the summary has it.
+  const std::span findings(
+      report.findings.begin(),
+      std::ranges::find_if(report.findings, [](const report::Finding& finding) { return finding.cost.has_value(); }));
+  const auto told = [&](const report::Finding& finding) {
+    return finding.in_baseline ? "" : report::finding_text(finding, plain);
+  };
   std::string text;
   if (question == "summary") {
     text = report::summary_text(report, plain);
   } else {
     for (; findings_told_ < findings.size(); ++findings_told_) {
-      text += report::finding_text(findings[findings_told_], plain);
+      text += told(findings[findings_told_]);
     }
   }
   if (question == "cell") {
     // Running a faulty cell again clears its output, and it must not then look mended.
     for (size_t i = 0; i < counts_after_last_cell_.size(); ++i) {
-      if (findings[i].count > counts_after_last_cell_[i]) text += report::finding_text(findings[i], plain);
+      if (findings[i].count > counts_after_last_cell_[i]) text += told(findings[i]);
     }
     counts_after_last_cell_.clear();
     for (const report::Finding& finding : findings) counts_after_last_cell_.push_back(finding.count);

@@ -1,7 +1,9 @@
 #include "run.hpp"
 
 #include "child.hpp"
+#include "janitor.hpp"
 #include "monitor.hpp"
+#include "output_paths.hpp"
 #include "preload.hpp"
 #include "private_folder.hpp"
 #include "program.hpp"
@@ -11,18 +13,20 @@ namespace gpucheck::command {
 int run(const RunRequest& request) {
   // First, or `gpucheck --json ./train data` would overwrite the program before finding that `data` is none.
   const std::string path = find_checkable_program(request.command.front());
+  refuse_overwriting(request.options, {path});
 
   const InheritedSignals signals = block_signals();
   const PrivateFolder folder;
+  const Janitor janitor(folder.path());
   export_engine_environment(folder.path(), request.options);
-  Console console(request.options.color);
-  Monitor monitor(folder.path(), request.command, request.options, console);
+  Console console(request.options, getpid());
+  Monitor monitor(folder.path(), request.command, request.options, getpid(), console);
 
   const Child child(path, request.command, signals, console);
   release_standard_input_and_output();
   const int findings_status = monitor.watch(child.wake_fd(), [&] { return child.outcome(); });
 
-  const auto [state, code] = monitor.collector().report().run.outcome;
+  const auto [state, code] = monitor.outcome();
   if (state == report::RunState::killed) return 128 + code;
   return code != 0 ? code : findings_status;
 }
