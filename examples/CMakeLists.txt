@@ -18,7 +18,8 @@ foreach(example mlp lenet listnet tabular)
   target_link_libraries(${example} PRIVATE example_common)
 endforeach()
 
-foreach(mistake data_on_host gemv_on_device_weights unwritten_round_trip)
+foreach(mistake data_on_host data_set_per_epoch gemv_on_device_weights result_read_too_early unwritten_round_trip
+                wait_after_every_line)
   add_executable(${mistake} mistakes/${mistake}.cpp)
   target_link_libraries(${mistake} PRIVATE gpucheck::nn)
 endforeach()

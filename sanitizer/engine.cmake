@@ -1,19 +1,24 @@
 # The part of the engine that decides. It has no CUDA in it, so its tests run anywhere.
 add_library(gpucheck_core STATIC
+  checks/advice.cpp checks/async_race.cpp checks/out_of_memory.cpp
   checks/bad_copy.cpp checks/bad_free.cpp checks/cuda_error.cpp checks/host_access.cpp checks/kernel_access.cpp
   checks/leak.cpp checks/operand.cpp checks/overwritten.cpp checks/poison_read.cpp checks/uninit_copy.cpp
   checks/unwritten.cpp
   core/allocation_map.cpp core/cubin.cpp core/finding.cpp core/journal.cpp core/journal_reader_process.cpp
   core/journal_records.cpp core/modules.cpp core/reporter.cpp core/scan.cpp core/stacks.cpp
+  core/ledger.cpp core/order.cpp core/ranges.cpp
+  watch/content_watch.cpp watch/flight_watch.cpp watch/reuse_watch.cpp watch/stall_watch.cpp watch/traffic.cpp
   watch/copy_watch.cpp watch/error_watch.cpp watch/launch.cpp watch/launch_watch.cpp watch/memory_watch.cpp
   watch/operation_watch.cpp watch/signature.cpp watch/trace_watch.cpp)
 find_package(Boost REQUIRED)
+find_path(GPUCHECK_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h
+          HINTS ${CUDAToolkit_INCLUDE_DIRS} "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13/include")
 target_link_libraries(gpucheck_core PUBLIC gpucheck_tables Threads::Threads ${CMAKE_DL_LIBS}
                       PRIVATE Boost::headers nlohmann_json::nlohmann_json)
 
 add_library(gpucheck_engine SHARED
   host/fault_handler.cpp host/heap.cpp host/heap_hooks.cpp host/io_hooks.cpp host/process_addresses.cpp
-  host/static_data.cpp host/thread_stacks.cpp
+  host/clock_hooks.cpp host/static_data.cpp host/thread_stacks.cpp
   interpose/c_api.cpp interpose/dlsym_hook.cpp interpose/engine.cpp interpose/hook_table.cpp interpose/real_symbols.cpp
   python/backward.cpp python/cupy_pool.cpp python/frames.cpp python/host_arrays.cpp python/imports.cpp
   python/pools.cpp python/symbol_table.cpp python/torch_pool.cpp)
@@ -34,6 +39,13 @@ add_library(gpucheck_sanitizer INTERFACE)
 add_library(gpucheck::sanitizer ALIAS gpucheck_sanitizer)
 target_link_libraries(gpucheck_sanitizer INTERFACE gpucheck_api gpucheck_engine)
 target_link_options(gpucheck_sanitizer INTERFACE "$<HOST_LINK:LINKER:--no-as-needed>")
+
+if(GPUCHECK_NVTX_INCLUDE_DIR)
+  target_sources(gpucheck_engine PRIVATE nvtx/injection.cpp)
+  target_include_directories(gpucheck_engine SYSTEM PRIVATE "${GPUCHECK_NVTX_INCLUDE_DIR}")
+else()
+  target_sources(gpucheck_engine PRIVATE nvtx/no_nvtx.cpp)
+endif()
 
 if(NOT GPUCHECK_HAVE_CUDA)
   target_sources(gpucheck_engine PRIVATE cuda/no_cuda.cpp)
@@ -68,7 +80,7 @@ endfunction()
 
 target_sources(gpucheck_engine PRIVATE
   cuda/allocating.cpp cuda/blas_call.cpp cuda/context.cpp cuda/contexts.cpp cuda/driver.cpp cuda/driver_call.cpp
-  cuda/graph_model.cpp cuda/kernels.cpp cuda/trace_buffers.cpp cuda/tracer.cpp
+  cuda/event_stopwatch.cpp cuda/graph_model.cpp cuda/kernels.cpp cuda/trace_buffers.cpp cuda/tracer.cpp
   cuda/hooks/allocation_hooks.cpp cuda/hooks/blas_hooks.cpp cuda/hooks/blas_lt_hooks.cpp cuda/hooks/context_hooks.cpp
   cuda/hooks/copy_hooks.cpp cuda/hooks/entry_hooks.cpp cuda/hooks/free_hooks.cpp cuda/hooks/graph_hooks.cpp
   cuda/hooks/launch_hooks.cpp cuda/hooks/profiler_hooks.cpp cuda/hooks/sync_hooks.cpp cuda/hooks/tensor_map_hooks.cpp

@@ -59,6 +59,10 @@ class Backend {
   virtual std::string model() const = 0;
   virtual std::shared_ptr<Queue> make_queue() = 0;
   virtual void free(void* address) noexcept = 0;
+  // Null when memory has run out.
+  virtual void* allocate_pinned(size_t bytes) = 0;
+  virtual void free_pinned(void* address) noexcept = 0;
+  virtual bool is_pinned(const void* address) const = 0;
   virtual size_t free_bytes() const = 0;
   virtual void* kernel_address(const void* address) const = 0;
 };

@@ -57,6 +57,8 @@ std::string Device::name() const {
   return index_ == 0 ? "cpu" : fmt::format("cpu:{}", index_);
 }
 
+size_t Device::free_bytes() const { return detail::backend_of(*this).free_bytes(); }
+
 std::string Device::description() const { return fmt::format("{} ({})", name(), detail::backend_of(*this).model()); }
 
 std::vector<Device> available_devices() {

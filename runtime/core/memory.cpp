@@ -12,6 +12,10 @@ namespace {
 
 constexpr double kMiB = 1 << 20;
 
+bool is_representable(size_t count, size_t element_bytes) {
+  return count <= std::numeric_limits<size_t>::max() / 2 / element_bytes;
+}
+
 void require_same_count(const char* call, size_t to, size_t from, Location where) {
   if (to == from) return;
   throw Error(fmt::format("{}: the source has {} elements, but the destination has {}. Take first({}) of the longer.",
@@ -24,7 +28,7 @@ void require_same_count(const char* call, size_t to, size_t from, Location where
 void* allocate_memory(size_t count, size_t element_bytes, const Stream& stream, Location where) {
   detail::require_not_recording("allocate", stream, where);
   if (count == 0 || element_bytes == 0) return nullptr;
-  const bool representable = count <= std::numeric_limits<size_t>::max() / 2 / element_bytes;
+  const bool representable = is_representable(count, element_bytes);
   if (void* address = representable ? stream.queue().allocate(count * element_bytes, where) : nullptr) return address;
   throw OutOfMemory(
       fmt::format("{} is out of memory: {:.1f} MiB were asked for, and {:.1f} MiB are free.", stream.device().name(),
@@ -48,7 +52,31 @@ void name_memory(const void* address, const std::string& name) {
   if (address != nullptr) gpucheck_name(address, name.c_str());
 }
 
+void* allocate_pinned(size_t count, size_t element_bytes, Device device, Location where) {
+  if (count == 0) return nullptr;
+  void* address =
+      is_representable(count, element_bytes) ? backend_of(device).allocate_pinned(count * element_bytes) : nullptr;
+  if (address != nullptr) return address;
+  throw OutOfMemory(fmt::format("the host cannot pin {} elements of {} bytes.", count, element_bytes), where);
+}
+
+void free_pinned(Device device, void* address) noexcept {
+  if (address != nullptr) backend_of(device).free_pinned(address);
+}
+
 void upload(Bytes to, const void* from, size_t count, size_t element_bytes, const Stream& stream, Location where) {
+  start_upload(to, from, count, element_bytes, stream, where);
+  // Pageable memory has been staged by now, but pinned memory is read later.
+  if (count != 0 && backend_of(stream.device()).is_pinned(from)) stream.queue().synchronize(where);
+}
+
+void download(void* to, size_t count, Bytes from, size_t element_bytes, const Stream& stream, Location where) {
+  start_download(to, count, from, element_bytes, stream, where);
+  if (count != 0) stream.queue().synchronize(where);
+}
+
+void start_upload(Bytes to, const void* from, size_t count, size_t element_bytes, const Stream& stream,
+                  Location where) {
   require_same_count("upload", to.count, count, where);
   require_not_recording("upload", stream, where);
   if (count == 0) return;
@@ -57,14 +85,13 @@ void upload(Bytes to, const void* from, size_t count, size_t element_bytes, cons
   stream.queue().copy(to.address, from, count * element_bytes, GPUCHECK_UPLOAD, where);
 }
 
-void download(void* to, size_t count, Bytes from, size_t element_bytes, const Stream& stream, Location where) {
+void start_download(void* to, size_t count, Bytes from, size_t element_bytes, const Stream& stream, Location where) {
   require_same_count("download", count, from.count, where);
   require_not_recording("download", stream, where);
   if (count == 0) return;
   require_on_device("download", from.device, stream, where);
   const ProfileRange range("download");
   stream.queue().copy(to, from.address, count * element_bytes, GPUCHECK_DOWNLOAD, where);
-  stream.queue().synchronize(where);
 }
 
 void copy(Bytes to, Bytes from, size_t element_bytes, const Stream& stream, Location where) {

@@ -5,7 +5,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <cstdint>
+#include <cstdlib>
+#include <cstring>
 
 #include "gpucheck/error.hpp"
 
@@ -20,6 +23,15 @@ constexpr size_t kSmallestArena = size_t{16} << 20;
 size_t page_bytes() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 size_t round_down(size_t value, size_t unit) { return value / unit * unit; }
 size_t round_up(size_t value, size_t unit) { return round_down(value + unit - 1, unit); }
+
+size_t chosen_limit() {
+  const char* text = std::getenv("GPUCHECK_CPU_MIB");
+  if (text == nullptr || *text == '\0') return SIZE_MAX;
+  uint32_t mebibytes = 0;
+  const auto [end, error] = std::from_chars(text, text + std::strlen(text), mebibytes);
+  if (error != std::errc{} || *end != '\0') throw Error("GPUCHECK_CPU_MIB must be a whole number of MiB, such as 512.");
+  return size_t{mebibytes} << 20;
+}
 
 // The second half is private, not a shared alias of the first, so a forked child cannot change its parent's bytes.
 std::byte* map_halves(size_t half) {
@@ -37,6 +49,7 @@ std::byte* map_halves(size_t half) {
 }  // namespace
 
 Arena::Arena() : next_(kMargin) {
+  const size_t limit = chosen_limit();
   const size_t physical = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * page_bytes();
   // `ulimit -v` and strict overcommit refuse a large range.
   for (size_ = std::bit_ceil(2 * physical); size_ >= kSmallestArena; size_ /= 2) {
@@ -44,7 +57,7 @@ Arena::Arena() : next_(kMargin) {
     if (base_ != nullptr) break;
   }
   if (base_ == nullptr) throw OutOfMemory("the CPU device could not reserve its address range; check `ulimit -v`.");
-  capacity_ = std::min(physical, size_ - 2 * kMargin);
+  capacity_ = std::min({physical, size_ - 2 * kMargin, limit});
 }
 
 Arena::~Arena() { munmap(base_, 2 * size_); }

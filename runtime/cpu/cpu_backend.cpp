@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <vector>
 
@@ -30,9 +31,26 @@ class CpuBackend final : public Backend {
       red_zone = 0;
       address = arena_.allocate(bytes);
     }
-    if (address != nullptr) gpucheck_allocated(engine_device_, address, bytes, red_zone, stream);
+    if (address == nullptr) {
+      gpucheck_allocation_failed(engine_device_, bytes, arena_.free_bytes());
+    } else {
+      gpucheck_allocated(engine_device_, address, bytes, red_zone, stream);
+    }
     return address;
   }
+
+  void* allocate_pinned(size_t bytes) override {
+    constexpr size_t kPageBytes = 4096;
+    void* address = std::aligned_alloc(kPageBytes, (bytes + kPageBytes - 1) / kPageBytes * kPageBytes);
+    if (address != nullptr) gpucheck_pinned(engine_device_, address, bytes);
+    return address;
+  }
+
+  void free_pinned(void* address) noexcept override {
+    if (gpucheck_freeing(address, nullptr) != 0) std::free(address);
+  }
+
+  bool is_pinned(const void* address) const override { return gpucheck_residency_of(address) == GPUCHECK_PINNED; }
 
   void free(void* address) noexcept override {
     if (gpucheck_freeing(address, nullptr) != 0) arena_.free(address);
@@ -90,6 +108,7 @@ class CpuQueue final : public Queue {
     if (direction == GPUCHECK_DOWNLOAD) backend_.require_host(to, where);
     std::memmove(direction == GPUCHECK_DOWNLOAD ? to : backend_.reach("copy", to, bytes, where),
                  direction == GPUCHECK_UPLOAD ? from : backend_.reach("copy", from, bytes, where), bytes);
+    gpucheck_copied();
   }
 
   void zero(void* to, size_t bytes, Location where) override {

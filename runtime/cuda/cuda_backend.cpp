@@ -34,11 +34,6 @@ static cudaMemcpyKind kind_of(gpucheck_direction direction) {
   return direction == GPUCHECK_DOWNLOAD ? cudaMemcpyDeviceToHost : cudaMemcpyDeviceToDevice;
 }
 
-static bool is_pageable(const void* address) {
-  cudaPointerAttributes attributes{};
-  return cudaPointerGetAttributes(&attributes, address) == cudaSuccess && attributes.type == cudaMemoryTypeUnregistered;
-}
-
 // Not in an unnamed namespace: inlined frames would lose their full names, and reports would take them for the user's.
 class CudaQueue final : public Queue {
  public:
@@ -69,8 +64,6 @@ class CudaQueue final : public Queue {
   void copy(void* to, const void* from, size_t bytes, gpucheck_direction direction, Location where) override {
     const CurrentDevice current(index_);
     throw_if_failed(cudaMemcpyAsync(to, from, bytes, kind_of(direction), stream_), "copy", where);
-    // The driver has staged pageable memory by now, but it reads pinned memory later.
-    if (direction == GPUCHECK_UPLOAD && !is_pageable(from)) synchronize(where);
   }
 
   void zero(void* to, size_t bytes, Location where) override {
@@ -156,6 +149,24 @@ class CudaBackend final : public Backend {
   void free(void* address) noexcept override {
     const CurrentDevice current(index_);
     if (cudaFree(address) != cudaSuccess) cudaGetLastError();
+  }
+
+  void* allocate_pinned(size_t bytes) override {
+    const CurrentDevice current(index_);
+    void* address = nullptr;
+    if (cudaHostAlloc(&address, bytes, cudaHostAllocPortable) == cudaSuccess) return address;
+    cudaGetLastError();
+    return nullptr;
+  }
+
+  void free_pinned(void* address) noexcept override {
+    if (cudaFreeHost(address) != cudaSuccess) cudaGetLastError();
+  }
+
+  bool is_pinned(const void* address) const override {
+    cudaPointerAttributes attributes{};
+    return cudaPointerGetAttributes(&attributes, address) != cudaSuccess ||
+           attributes.type != cudaMemoryTypeUnregistered;
   }
 
   size_t free_bytes() const override {

@@ -2,6 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <cstdlib>
+
+#include "checks/setup_causes.hpp"
+
 namespace gpucheck {
 namespace {
 
@@ -26,6 +30,10 @@ Finding cuda_error(const Failure& failure, const Stack* stack) {
   Finding finding(failure.kind == Failure::Kind::bad_transfer ? Check::bad_copy : Check::cuda_error, stack,
                   fmt::format("{} failed with {}", failure.call, failure.error), fix_for(failure.kind));
   if (!failure.detail.empty()) finding.notes.push_back(failure.detail);
+  if (const auto* cause = setup::cause_of(failure.status, std::getenv("CUDA_VISIBLE_DEVICES") != nullptr)) {
+    finding.notes.emplace_back(cause->meaning);
+    finding.fix = fmt::format("{} `gpucheck doctor PROGRAM` tells more.", cause->fix);
+  }
   if (!failure.kernel.empty()) finding.kernel = KernelPlace{failure.kernel};
   return finding;
 }

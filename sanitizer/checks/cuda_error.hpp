@@ -20,6 +20,8 @@ struct Failure {
   std::string error;   // its name and its description
   std::string detail;  // the arguments that matter
   std::string kernel;
+  int status = 0;                   // a CUresult or a cudaError_t
+  const Backend* device = nullptr;  // that is out of memory
 };
 
 Finding cuda_error(const Failure& failure, const Stack* stack);

@@ -25,7 +25,7 @@ std::optional<Finding> check_copied_bytes(Check check, const ScanResult& scan, c
                "only the part that is in use.");
   if (source != nullptr && (scanned.address == source_address || scanned.is_contiguous())) {
     const Address shift = source_address - scanned.address;
-    finding.about(*source, scan.counts.first + shift, scan.counts.end + shift);
+    finding.about(*source, scan.counts.first + shift, scan.counts.end + shift).buffer->unwritten = scan;
   } else if (source != nullptr) {
     finding.about(*source);
   } else {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -11,6 +12,7 @@
 namespace gpucheck {
 
 class Backend;
+struct CopyRecord;
 struct Finding;
 
 enum class Space { device, managed, pinned, pageable };
@@ -34,6 +36,17 @@ enum class Life {
   released,  // freed, and its address may now belong to something that was never reported
 };
 
+// A place in the order of one stream's work. Tick 0 comes before all of it.
+struct Stamp {
+  uint32_t stream = 0;
+  uint64_t tick = 0;
+};
+
+struct StreamUse {
+  Stamp stamp;
+  const Stack* stack = nullptr;
+};
+
 struct Allocation {
   Address address = 0;
   uint64_t bytes = 0;
@@ -49,12 +62,15 @@ struct Allocation {
   bool judged = true;  // false when its contents, bounds and lifetime are not the program's concern
   bool is_pool = false;
   bool may_leak = false;
+  bool is_shared = false;  // with a texture or another process, whose reads and writes are not seen
+  bool owns_its_pages = false;
 
   bool may_hold_poison = false;
   bool unpoisoned = false;      // it may hold unwritten bytes that cannot be told from written ones
   bool fresh = false;           // nothing can have written to it yet
   bool red_zone_armed = false;  // the red zone was filled, and no overrun has been reported
   bool was_poisoned = false;
+  bool fill_is_queued = false;
   bool freed_fill = false;
   uint32_t generation = 0;  // grows when poison may have come in, which outdates the scans under way
   uint32_t uploads = 0;
@@ -73,6 +89,12 @@ struct Allocation {
 
   // A kernel moved poison in here. That becomes a finding only if the poison is then used.
   std::shared_ptr<const Finding> poison_moved_in;
+  std::shared_ptr<CopyRecord> last_copy;
+
+  // For memory that is allocated in stream order.
+  Stamp born;
+  std::array<StreamUse, 3> uses;            // the latest on each stream
+  std::shared_ptr<Allocation> predecessor;  // a freed block in the same place, which another stream was still using
 
   Address end() const { return address + bytes; }
   Address red_zone_end() const { return end() + red_zone; }

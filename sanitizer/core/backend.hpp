@@ -46,6 +46,21 @@ class TraceTicket : public Ticket {
   virtual KernelPlace locate(uint64_t pc) const = 0;
 };
 
+// Times a stretch of a stream's work on the device.
+class Stopwatch {
+ public:
+  virtual ~Stopwatch() = default;
+  virtual void stop() = 0;
+  // Empty until that work has ended. Only a hook may ask.
+  virtual std::optional<Seconds> elapsed() = 0;
+};
+
+enum class StreamKind {
+  independent,
+  legacy,  // in order with every blocking stream
+  blocking,
+};
+
 // One context on one device. It outlives every allocation and finding that points to it.
 class Backend {
  public:
@@ -55,6 +70,13 @@ class Backend {
   // These queue up to kMaxJobs jobs, and return false or null if they could not.
   virtual bool fill(void* stream, std::span<const Job> jobs) = 0;
   virtual std::shared_ptr<ScanTicket> submit(void* stream, std::span<const Job> jobs) = 0;
+
+  // One handle may stand for a different stream in each thread.
+  virtual const void* identity_of(void* stream) const { return stream; }
+  virtual StreamKind kind_of(void* /*stream*/) const { return StreamKind::independent; }
+  // These two give null if there is nothing to wait for or to time.
+  virtual std::shared_ptr<Ticket> end_of(void* /*stream*/) { return nullptr; }
+  virtual std::shared_ptr<Stopwatch> start_stopwatch(void* /*stream*/) { return nullptr; }
 };
 
 // Where work runs. Without a backend nothing may be queued, as on a stream that is being captured.
@@ -75,6 +97,10 @@ class AddressSpace {
   // A block of the C heap. The first call is fast; the second searches, and also finds its stack.
   virtual std::optional<uint64_t> heap_block_bytes(Address start) = 0;
   virtual std::optional<Allocation> heap_block_around(Address address) = 0;
+  // Asks for a call to CopyWatch::heap_block_freed when the block that holds `address` is freed.
+  virtual void watch_heap_block(Address address) = 0;
+  // Makes the CPU fault on whole pages, or lets it use them again.
+  virtual bool close_pages(const Extent& pages, bool closed) = 0;
 };
 
 }  // namespace gpucheck

@@ -22,8 +22,12 @@ enum class Check {
   out_of_bounds,
   use_after_free,
   bad_free,
+  async_race,
   cuda_error,
   leak,
+  redundant_transfer,
+  redundant_sync,
+  small_transfers,
 };
 
 struct CheckInfo {
@@ -49,10 +53,17 @@ inline constexpr auto kChecks = std::to_array<CheckInfo>({
     {Check::use_after_free, "use-after-free", Severity::error, "A kernel, copy or graph uses freed memory."},
     {Check::bad_free, "bad-free", Severity::error,
      "Memory is freed twice, through an interior or unknown pointer, or by the wrong function."},
+    {Check::async_race, "async-race", Severity::error,
+     "The host touches, or a pool hands out again, memory that unfinished work is using."},
     {Check::cuda_error, "cuda-error", Severity::error,
      "A launch, copy or allocation fails, and the program does not recover."},
     {Check::leak, "leak", Severity::warning,
      "The program's own allocations are live at exit, or those from one place keep growing."},
+    {Check::redundant_transfer, "redundant-transfer", Severity::advice,
+     "The same bytes are sent again, duplicated on the device, sent straight back, or never read."},
+    {Check::redundant_sync, "redundant-sync", Severity::advice,
+     "The host waits for nothing that it needs, or stalls on every step."},
+    {Check::small_transfers, "small-transfers", Severity::advice, "Many small copies could be one."},
 });
 
 constexpr const CheckInfo& info(Check check) { return kChecks[static_cast<size_t>(check)]; }

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <bit>
+#include <cmath>
+
 #include "core/backend.hpp"
 
 namespace gpucheck {
@@ -27,6 +30,18 @@ Finding& Finding::about(const Allocation& allocation, Address first, Address end
 
 std::string count_of(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string size_text(uint64_t bytes) {
+  if (bytes < 1024) return count_of(bytes, "byte");
+  constexpr std::string_view kPrefixes = "KMGTPE";
+  const size_t power = (std::bit_width(bytes) - 1) / 10;
+  return fmt::format("{:.1f} {}iB", std::ldexp(bytes, -10 * static_cast<int>(power)), kPrefixes[power - 1]);
+}
+
+std::string time_text(double seconds) {
+  if (seconds < 1e-3) return fmt::format("{:.0f} us", seconds * 1e6);
+  return seconds < 1 ? fmt::format("{:.1f} ms", seconds * 1e3) : fmt::format("{:.1f} s", seconds);
 }
 
 }  // namespace gpucheck

@@ -7,6 +7,7 @@
 
 #include "core/allocation.hpp"
 #include "core/check_table.hpp"
+#include "core/scan.hpp"
 #include "core/stacks.hpp"
 
 namespace gpucheck {
@@ -29,6 +30,7 @@ struct BufferFacts {
   Space space = Space::device;
   std::string device;
   std::optional<std::pair<int64_t, int64_t>> at_fault;
+  std::optional<ScanResult> unwritten;  // its sample starts at the first byte at fault
 };
 
 struct Finding {
@@ -55,9 +57,18 @@ struct Finding {
   const Stack* captured_at = nullptr;
   const Stack* last_launch_at = nullptr;
   const Stack* worker_stack = nullptr;
+  const Stack* raced_at = nullptr;
+  const Stack* noticed_at = nullptr;
+  const Stack* first_sent_at = nullptr;
+  std::optional<std::vector<std::string>> ranges;  // by default, those that are open when it is reported
+  std::vector<std::pair<std::string, const Stack*>> sites;
 };
 
 // "1 byte", "24 bytes".
 std::string count_of(uint64_t count, std::string_view noun);
+// "24 bytes", "1.5 MiB".
+std::string size_text(uint64_t bytes);
+// "12 us", "1.5 s".
+std::string time_text(double seconds);
 
 }  // namespace gpucheck

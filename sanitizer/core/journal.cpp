@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 #include <thread>
 
@@ -36,13 +37,13 @@ bool append_to(const std::string& path, std::span<const char> bytes) {
   return written;
 }
 
-Tally* map_tally(const std::string& path) {
+void* map_new_file(const std::string& path, size_t bytes) {
   // Written out in full, since a store to a hole in the file would raise SIGBUS on a full disk.
-  if (!append_to(path, std::vector<char>(sizeof(Tally)))) return nullptr;
+  if (!append_to(path, std::vector<char>(bytes))) return nullptr;
   const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
-  void* mapping = mmap(nullptr, sizeof(Tally), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   close(file);
-  return mapping == MAP_FAILED ? nullptr : static_cast<Tally*>(mapping);
+  return mapping == MAP_FAILED ? nullptr : mapping;
 }
 
 template <class Condition>
@@ -63,9 +64,12 @@ Journal::Journal(std::string folder, const Options& options, Clock::time_point p
 Tally& Journal::open() {
   const std::lock_guard lock(mutex_);
   if (Tally* opened = tally_.load()) return *opened;
+  // A rank on another machine inherits the folder's name, but not the folder.
+  is_linked_root_ |= has_reader() && access(folder_.c_str(), F_OK) != 0;
   if (is_linked_root_) folder_ = start_journal_reader();
   stem_ = fmt::format("{}-{}", getpid(), Clock::now().time_since_epoch().count());
-  Tally* tally = has_reader() ? map_tally(fmt::format("{}/{}.tally", folder_, stem_)) : nullptr;
+  auto* tally = static_cast<Tally*>(
+      has_reader() ? map_new_file(fmt::format("{}/{}.tally", folder_, stem_), sizeof(Tally)) : nullptr);
   if (tally == nullptr) {
     print(has_reader()
               ? fmt::format("gpucheck: cannot write to {}: {}. Findings are only printed.\n", folder_, strerror(errno))
@@ -74,7 +78,14 @@ Tally& Journal::open() {
     folder_.clear();
     tally = new Tally{};
   } else {
-    const std::string first = records::process(getpid(), program_invocation_name);
+    asks_about_sites_ = access((folder_ + "/ask-about-sites").c_str(), F_OK) == 0;
+    if (!options_.timeline.empty()) {
+      timeline_ = static_cast<TimelineEvent*>(
+          map_new_file(fmt::format("{}/{}.timeline", folder_, stem_), kMaxTimelineEvents * sizeof(TimelineEvent)));
+      if (timeline_ == nullptr)
+        print(fmt::format("gpucheck: no timeline can be kept in {}: {}.\n", folder_, strerror(errno)));
+    }
+    const std::string first = records::process(getpid(), program_invocation_name, process_start_, options_);
     bytes_ = append_to(fmt::format("{}/{}.journal", folder_, stem_), first) ? first.size() : 0;
   }
   tally_.store(tally, std::memory_order_release);
@@ -97,7 +108,7 @@ void Journal::append(const std::string& line, bool wait_until_reported) {
 
 void Journal::finding(size_t id, const Finding& finding, bool held) {
   append(records::finding(id, finding, held, Seconds(Clock::now() - process_start_).count()), !held);
-  if (has_reader()) return;
+  if (has_reader()) return stop_if_asked();
   if (held) {
     held_text_[id] = records::plain_text(finding);
   } else {
@@ -108,12 +119,33 @@ void Journal::finding(size_t id, const Finding& finding, bool held) {
 void Journal::release(size_t id) {
   append(records::with_number("release", "id", static_cast<int64_t>(id)), true);
   if (!has_reader()) print(held_text_[id]);
+  stop_if_asked();
+}
+
+void Journal::stop_if_asked() {
+  if (tally().stop_requested.exchange(0) != 0) raise(SIGTRAP);
+}
+
+void Journal::usage(const Usage& usage) { append(records::usage(usage)); }
+
+void Journal::label(uint16_t id, std::string_view text, const Stack* stack) { append(records::label(id, text, stack)); }
+
+void Journal::event(uint64_t index, const TimelineEvent& event) {
+  tally();
+  if (timeline_ != nullptr) timeline_[index] = event;
+}
+
+bool Journal::spares(const Stack* allocation_site) {
+  Tally& shared = tally();
+  if (!asks_about_sites_) return false;
+  append(records::allocation_site(allocation_site), true);
+  return shared.site_is_spared.exchange(0) != 0;
 }
 
 void Journal::withdraw(size_t id) { append(records::with_number("withdraw", "id", static_cast<int64_t>(id))); }
 
-void Journal::note(std::string_view text) {
-  append(records::with_text("note", "text", text));
+void Journal::note(std::string_view text, bool is_gap) {
+  append(records::note(text, is_gap));
   if (!has_reader()) print(fmt::format("gpucheck: {}\n", text));
 }
 
@@ -151,6 +183,7 @@ int Journal::close(int status) {
 void Journal::detach() {
   if (tally_.exchange(nullptr) != nullptr) is_linked_root_ = !has_reader();
   bytes_ = unanswered_bytes_ = 0;
+  timeline_ = nullptr;
 }
 
 }  // namespace gpucheck

@@ -25,7 +25,11 @@ class Journal : public Sink {
   void finding(size_t id, const Finding& finding, bool held) override;
   void release(size_t id) override;
   void withdraw(size_t id) override;
-  void note(std::string_view text) override;
+  void note(std::string_view text, bool is_gap) override;
+  void usage(const Usage& usage) override;
+  void label(uint16_t id, std::string_view text, const Stack* stack) override;
+  void event(uint64_t index, const TimelineEvent& event) override;
+  bool spares(const Stack* allocation_site) override;
   void device(std::string_view name);
   void tracer(bool active, std::string_view reason);
 
@@ -44,6 +48,7 @@ class Journal : public Sink {
  private:
   Tally& open();
   void append(const std::string& line, bool wait_until_reported = false);
+  void stop_if_asked();
   bool has_reader() const { return !folder_.empty(); }
 
   std::string folder_;
@@ -56,6 +61,8 @@ class Journal : public Sink {
   uint64_t bytes_ = 0;
   uint64_t unanswered_bytes_ = 0;
   size_t cubins_ = 0;
+  bool asks_about_sites_ = false;
+  TimelineEvent* timeline_ = nullptr;
   std::map<size_t, std::string> held_text_;  // without a reader
 };
 

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "core/backend.hpp"
+#include "core/own_time.hpp"
 
 namespace gpucheck {
 
@@ -15,6 +15,7 @@ class Patience {
   bool is_spent() const { return Clock::now() < resumes_.load(); }
 
   bool wait_for(Ticket& ticket) {
+    const OwnTime own_time;
     if (is_spent()) return ticket.wait(Seconds{0});
     if (ticket.wait(kLimit)) return true;
     const int spell = 2 << std::min(timeouts_++, 6);

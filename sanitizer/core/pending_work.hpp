@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/backend.hpp"
+#include "core/ranges.hpp"
 
 namespace gpucheck {
 
@@ -15,7 +16,7 @@ class PendingWork {
  public:
   // `judge` gets false if the work will never finish.
   void add(const Backend* backend, std::shared_ptr<Ticket> ticket, std::function<void(bool finished)> judge) {
-    items_.push_back({backend, std::move(ticket), std::move(judge)});
+    items_.push_back({backend, std::move(ticket), std::move(judge), current_ranges()});
     count_ = items_.size();
   }
 
@@ -56,7 +57,13 @@ class PendingWork {
   struct Item {
     const Backend* backend;
     std::shared_ptr<Ticket> ticket;
-    std::function<void(bool)> judge;
+    std::function<void(bool)> verdict;
+    Ranges ranges;
+
+    void judge(bool finished) const {
+      const RangesAsThen as_then(ranges);
+      verdict(finished);
+    }
   };
 
   std::deque<Item> items_;

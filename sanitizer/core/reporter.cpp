@@ -1,5 +1,9 @@
 #include "core/reporter.hpp"
 
+#include <fmt/core.h>
+
+#include "core/ranges.hpp"
+
 namespace gpucheck {
 namespace {
 
@@ -35,6 +39,10 @@ std::optional<size_t> Reporter::record(Finding& finding, State state) {
   tally.finding_counts[id] = finding.occurrences;
   if (state == State::reported) count(finding.severity);
   if (!finding.launch) finding.launch = tally[Counter::launches].load();
+  if (!finding.ranges) finding.ranges = current_ranges().names();
+  if (sink_.mark != nullptr && state == State::reported) {
+    sink_.mark(fmt::format("{}: {}", info(finding.check).name, finding.message));
+  }
   sink_.finding(id, finding, state == State::held);
   return id;
 }
@@ -59,9 +67,9 @@ void Reporter::count(Severity severity) {
   if (severity == Severity::warning) ++sink_.tally()[Counter::warnings];
 }
 
-void Reporter::note(const std::string& text) {
+void Reporter::note(const std::string& text, bool is_gap) {
   const std::lock_guard lock(mutex_);
-  if (notes_.insert(text).second) sink_.note(text);
+  if (notes_.insert(text).second) sink_.note(text, is_gap);
 }
 
 void Reporter::forget() {

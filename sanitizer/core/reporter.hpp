@@ -10,8 +10,11 @@
 
 #include "core/finding.hpp"
 #include "core/tally.hpp"
+#include "core/timeline_event.hpp"
 
 namespace gpucheck {
+
+struct Usage;
 
 // Where findings go: the journal, or a test's list.
 class Sink {
@@ -21,7 +24,15 @@ class Sink {
   virtual void finding(size_t id, const Finding& finding, bool held) = 0;
   virtual void release(size_t id) = 0;
   virtual void withdraw(size_t id) = 0;
-  virtual void note(std::string_view text) = 0;
+  virtual void note(std::string_view text, bool is_gap) = 0;
+  virtual void usage(const Usage& usage) = 0;
+  virtual void label(uint16_t id, std::string_view text, const Stack* stack) = 0;
+  virtual void event(uint64_t index, const TimelineEvent& event) = 0;
+  // Whether the user has asked for the memory from this place to get no poison.
+  virtual bool spares(const Stack* allocation_site) = 0;
+
+  // Puts a mark on a profiler's timeline. Null when there is no profiler.
+  void (*mark)(const std::string& text) = nullptr;
 };
 
 // Makes one finding with a count out of the same fault many times over. Thread-safe.
@@ -36,8 +47,8 @@ class Reporter {
   void release(size_t id);
   void withdraw(size_t id);
 
-  // Tells the summary, once, about something that was not checked.
-  void note(const std::string& text);
+  // Tells the summary, once, about something that was not checked, or that is no such gap.
+  void note(const std::string& text, bool is_gap = true);
 
   // Starts afresh in the child of a fork.
   void forget();

@@ -30,6 +30,19 @@ void scan_row(Address begin, Address end, const Tags& tags, int64_t view, ScanCo
   }
 }
 
+uint64_t hash_row(const char* bytes, uint64_t count) {
+  uint64_t hash = 0;
+  uint32_t word = 0;
+  for (uint64_t index = 0; index < count / 4; ++index) {
+    std::memcpy(&word, bytes + 4 * index, 4);
+    hash += hash_of_word(word, index);
+  }
+  if (count % 4 == 0) return hash;
+  word = 0;
+  std::memcpy(&word, bytes + count / 4 * 4, count % 4);
+  return hash + hash_of_word(word, count / 4);
+}
+
 }  // namespace
 
 void fill_on_cpu(Address begin, Address end, uint32_t tag) {
@@ -50,6 +63,9 @@ ScanResult run_on_cpu(const Job& job, const Tags& tags, int64_t view_offset) {
       case Job::Kind::fill: fill_on_cpu(begin + view_offset, end + view_offset, job.tag); break;
       case Job::Kind::verify: verify_row(begin, end, job.tag, view_offset, result.counts); break;
       case Job::Kind::scan: scan_row(begin, end, tags, view_offset, result.counts); break;
+      case Job::Kind::hash:
+        result.counts.hash = hash_row(pointer_to<const char>(begin + view_offset), end - begin);
+        break;
     }
   }
   if (job.kind == Job::Kind::scan && result.counts.found != 0) {

@@ -13,6 +13,7 @@ struct Job {
     fill,    // write `tag`
     scan,    // look for unwritten words
     verify,  // look for bytes that no longer hold `tag`, and restore them
+    hash,    // of a contiguous extent, which on a GPU must start on a word
   };
 
   Kind kind;
@@ -31,6 +32,7 @@ struct ScanCounts {
   uint64_t lookalikes = 0;
   Address first = UINT64_MAX;
   Address end = 0;
+  uint64_t hash = 0;
 
   GPUCHECK_HOST_DEVICE void note(Address at, uint64_t bytes) {
     ++found;
@@ -72,6 +74,14 @@ GPUCHECK_HOST_DEVICE void scan_chunk(const Chunk& chunk, Address at, Address beg
   }
   if ((mask & mask >> 1) != 0) ++counts.pairs;
   if (mask == 0xF) ++counts.solid_chunks;
+}
+
+// The hash is the sum of this over all words, so that they can be visited in any order. A short last word is padded
+// with 0.
+GPUCHECK_HOST_DEVICE uint64_t hash_of_word(uint32_t word, uint64_t index) {
+  uint64_t bits = (index * 0x9E3779B97F4A7C15 ^ word) * 0xD6E8FEB86659FD93;
+  bits ^= bits >> 32;
+  return bits * 0xD6E8FEB86659FD93;
 }
 
 GPUCHECK_HOST_DEVICE uint32_t words_to_sample(const Extent& extent, Address first) {

@@ -6,7 +6,9 @@
 #include "core/allocation_map.hpp"
 #include "core/backend.hpp"
 #include "core/budget.hpp"
+#include "core/ledger.hpp"
 #include "core/options.hpp"
+#include "core/order.hpp"
 #include "core/patience.hpp"
 #include "core/pending_work.hpp"
 #include "core/reporter.hpp"
@@ -31,7 +33,7 @@ struct SiteTurn {
 // The state that all of the engine's watches share.
 struct Session {
   static constexpr uint64_t kStartingCredit = 36000;
-  static constexpr uint64_t kRedZoneCredit = 4000;
+  static constexpr uint64_t kSmallCredit = 4000;
 
   Session(const Options& options, const Tags& tags, Sink& sink, AddressSpace& addresses)
       : options(options),
@@ -40,12 +42,21 @@ struct Session {
         addresses(addresses),
         stacks(options.stack_depth),
         reporter(sink),
-        scan_budget(options.budget * 0.5, options.trace == TraceMode::all ? UINT64_MAX : kStartingCredit),
-        trace_budget(options.budget * 0.35, 0),
-        red_zone_budget(options.budget * 0.15, kRedZoneCredit) {}
+        ledger(sink, reporter, !options.timeline.empty()),
+        scan_budget(options.budget * 0.45, options.trace == TraceMode::all ? UINT64_MAX : kStartingCredit),
+        trace_budget(options.budget * 0.3, 0),
+        red_zone_budget(options.budget * 0.1, kSmallCredit),
+        race_budget(options.budget * 0.1, options.trace == TraceMode::all ? UINT64_MAX : kSmallCredit),
+        content_budget(options.budget * 0.05, kSmallCredit) {}
 
   uint64_t count(Counter counter) { return sink.tally()[counter].fetch_add(1, std::memory_order_relaxed) + 1; }
   uint64_t launches() { return sink.tally()[Counter::launches].load(std::memory_order_relaxed); }
+
+  // The length of the run, had the engine not held it up. Call it with the lock held.
+  Seconds program_time(Clock::time_point now) {
+    ledger.start(now);
+    return ledger.run_time(now) - OwnTime::total();
+  }
 
   // Judges the scans and traces that have finished.
   void collect() {
@@ -89,15 +100,20 @@ struct Session {
   StackTable stacks;
   Reporter reporter;
   Patience patience;
+  std::atomic<bool> traces_all{options.trace == TraceMode::all};
 
   // Guards what follows, and every Allocation. Never hold it across a call that queues work or waits: the queue may be
   // full behind a kernel that waits for another thread, which would in turn wait for the lock.
   std::mutex mutex;
   AllocationMap allocations;
   PendingWork pending;
+  Order order;
+  Ledger ledger;
   Budget scan_budget;
   Budget trace_budget;
   Budget red_zone_budget;
+  Budget race_budget;
+  Budget content_budget;
 };
 
 }  // namespace gpucheck

@@ -73,6 +73,8 @@ struct Tally {
   // Written by the command.
   Cell journal_bytes_reported;  // the journal up to here is printed and saved
   Cell verdict;                 // for a linked program: 1 + the exit status that its findings call for
+  Cell stop_requested;          // 1 if the latest finding is to stop the program
+  Cell site_is_spared;          // 1 if the allocation site that was last asked about is to get no poison
 
   Cell& operator[](Counter counter) { return counters[static_cast<size_t>(counter)]; }
   const Cell& operator[](Counter counter) const { return counters[static_cast<size_t>(counter)]; }

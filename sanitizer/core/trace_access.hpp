@@ -205,14 +205,18 @@ GPUCHECK_HOST_DEVICE void check_access(TraceData& data, const Access& access) {
   if ((flags & TraceRegion::kFreed) != 0) return record(data, access, HitKind::freed, index);
   if (access.address + access.size > region.end) return record(data, access, HitKind::overrun, index);
 
+  const uint64_t chunk = uint64_t{1} << ((access.address - region.begin) >> region.chunk_shift);
   if (access.reads) {
-    const uint64_t chunk = uint64_t{1} << ((access.address - region.begin) >> region.chunk_shift);
     if ((region.chunks_read & chunk) == 0) set_bits(&region.chunks_read, chunk);
     if ((flags & TraceRegion::kMayHoldPoison) != 0) check_poison(data, access, index);
   }
   if (access.writes) {
     if ((flags & TraceRegion::kWritten) == 0) set_bits(&region.flags, TraceRegion::kWritten);
     if (access.stored != nullptr) note_stored_value(data, access);
+    if ((flags & TraceRegion::kCountsWrites) != 0 && region.chunks_read == 0) {
+      add(&region.bytes_written, access.size);
+      if ((region.chunks_written & chunk) == 0) set_bits(&region.chunks_written, chunk);
+    }
   }
 }
 

@@ -14,6 +14,7 @@ struct TraceRegion {
   static constexpr uint32_t kMayHoldPoison = 1;
   static constexpr uint32_t kFreed = 2;
   static constexpr uint32_t kWritten = 4;  // set by the launch
+  static constexpr uint32_t kCountsWrites = 8;
 
   Address begin;
   Address end;
@@ -21,6 +22,8 @@ struct TraceRegion {
   uint64_t chunks_read;  // set by the launch: a bit for every 2^chunk_shift bytes
   uint32_t chunk_shift;
   uint32_t flags;
+  uint64_t bytes_written;
+  uint64_t chunks_written;
 };
 
 enum class HitKind : uint32_t {

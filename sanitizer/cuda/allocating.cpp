@@ -27,9 +27,9 @@ bool give_back_quarantine(Call& call) {
 std::string describe_request(uint64_t bytes) {
   size_t free_bytes = 0;
   size_t total_bytes = 0;
-  const std::string request = bytes != 0 ? fmt::format("It asked for {}. ", count_of(bytes, "byte")) : "";
+  const std::string request = bytes != 0 ? fmt::format("It asked for {}. ", size_text(bytes)) : "";
   if (driver().cuMemGetInfo(&free_bytes, &total_bytes) != CUDA_SUCCESS) return request;
-  return fmt::format("{}The device has {} of {} MiB free.", request, free_bytes >> 20, total_bytes >> 20);
+  return fmt::format("{}The device has {} of {} free.", request, size_text(free_bytes), size_text(total_bytes));
 }
 
 }  // namespace
@@ -46,7 +46,9 @@ CUresult allocate(Call& call, uint64_t bytes, uint64_t& red_zone, const std::fun
     call.watches.errors.allocation_succeeded();
   } else if (Call::is_own_failure(status)) {
     const RelaxedCapture relaxed;
-    call.watches.errors.failed(call.failure(Failure::Kind::allocation, status, describe_request(bytes)), call.stack());
+    Failure failure = call.failure(Failure::Kind::allocation, status, describe_request(bytes));
+    if (status == CUDA_ERROR_OUT_OF_MEMORY) failure.device = Contexts::get().current();
+    call.watches.errors.failed(failure, call.stack());
   }
   return status;
 }

@@ -52,6 +52,28 @@ std::shared_ptr<ScanTicket> Context::submit(void* stream, std::span<const Job> j
   return jobs_.submit(static_cast<CUstream>(stream), jobs);
 }
 
+const void* Context::identity_of(void* stream) const {
+  static thread_local const char this_threads_stream = 0;
+  return stream == CU_STREAM_PER_THREAD ? &this_threads_stream : stream;
+}
+
+StreamKind Context::kind_of(void* stream) const {
+  if (stream == CU_STREAM_LEGACY) return StreamKind::legacy;
+  unsigned flags = 0;
+  driver().cuStreamGetFlags(static_cast<CUstream>(stream), &flags);
+  return (flags & CU_STREAM_NON_BLOCKING) != 0 ? StreamKind::independent : StreamKind::blocking;
+}
+
+std::shared_ptr<Ticket> Context::end_of(void* stream) {
+  const Job nothing{Job::Kind::scan};
+  return is_capturing(static_cast<CUstream>(stream)) ? nullptr : submit(stream, {&nothing, 1});
+}
+
+std::shared_ptr<Stopwatch> Context::start_stopwatch(void* stream) {
+  const ContextScope scope(handle_);
+  return stopwatches.start(static_cast<CUstream>(stream));
+}
+
 Context::Idle::Idle(const Context& context) {
   const ContextScope scope(context.handle());
   status_ = driver().cuEventCreate(&event_, CU_EVENT_DISABLE_TIMING);

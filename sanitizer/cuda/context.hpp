@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/backend.hpp"
+#include "cuda/event_stopwatch.hpp"
 #include "cuda/job_runner.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/tracer.hpp"
@@ -40,6 +41,11 @@ class Context : public Backend {
   bool fill(void* stream, std::span<const Job> jobs) override;
   std::shared_ptr<ScanTicket> submit(void* stream, std::span<const Job> jobs) override;
 
+  const void* identity_of(void* stream) const override;
+  StreamKind kind_of(void* stream) const override;
+  std::shared_ptr<Ticket> end_of(void* stream) override;
+  std::shared_ptr<Stopwatch> start_stopwatch(void* stream) override;
+
   CUcontext handle() const { return handle_; }
   CUdevice device() const { return device_; }
   bool shares_managed_memory() const { return shares_managed_; }
@@ -65,6 +71,7 @@ class Context : public Backend {
 
   KernelTable kernels;
   Tracer tracer;
+  EventStopwatches stopwatches;
   std::atomic<bool> destroyed{false};
   // A fill that is stuck behind kernels which leave it no room. Until it ends, no other is started.
   std::atomic<bool> own_stream_stalled{false};

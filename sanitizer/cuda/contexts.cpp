@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstring>
 #include <thread>
 
 #include "cuda/queues.hpp"
@@ -20,11 +22,23 @@ constexpr Seconds kLastWait{5};
 constinit std::atomic<bool> profiler_wanted{false};
 constinit std::atomic<bool> tracer_loaded{false};
 
+bool runs_under_nsight() {
+  constexpr auto kSigns = std::to_array(
+      {"NSYS_PROFILING_SESSION_ID", "NV_NSIGHT_INJECTION_PORT_BASE", "NV_COMPUTE_PROFILER_PERFWORKS_DIR"});
+  const char* injected = std::getenv("CUDA_INJECTION64_PATH");
+  return (injected != nullptr && std::strstr(injected, "libToolsInjection") != nullptr) ||
+         std::ranges::any_of(kSigns, [](const char* name) { return std::getenv(name) != nullptr; });
+}
+
 }  // namespace
 
 Contexts::Contexts(Engine& engine) : engine_(engine), process_(getpid()) {
   std::string reason = profiler_wanted ? "the program started a profiler first" : "--trace=none was given";
-  if (engine.options.trace != TraceMode::none && !profiler_wanted) api_ = load_patch_api(engine.options, reason);
+  if (runs_under_nsight()) {
+    reason = "it stepped aside for Nsight, since the two cannot coexist";
+  } else if (engine.options.trace != TraceMode::none && !profiler_wanted) {
+    api_ = load_patch_api(engine.options, reason);
+  }
   tracer_loaded = api_ != nullptr;
   engine.journal.tracer(api_ != nullptr, api_ != nullptr ? "" : reason);
   engine.addresses.set_driver(driver_memory);
@@ -81,7 +95,7 @@ void Contexts::make_way_for_profiler() {
   Session& session = contexts.engine_.session();
   session.collect();
   session.reporter.note(fmt::format(
-      "The tracer stepped aside for a profiler after launch {}, since the two cannot coexist. Later ones were not traced.",
+      "The tracer stepped aside for a profiler after launch {}, as the two cannot coexist. Later ones were not traced.",
       session.launches()));
   const std::lock_guard lock(contexts.mutex_);
   std::exchange(contexts.api_, nullptr)->unsubscribe();
@@ -123,12 +137,15 @@ void Contexts::settle(Context& context) {
     engine_.session().reporter.note("Work was still running when the program ended, and its checks were cut short.");
   }
   engine_.session().collect();
+  const std::lock_guard lock(engine_.session().mutex);
+  engine_.session().ledger.read_stopwatches();
 }
 
 void Contexts::destroyed(Context& context) {
   {
     const std::lock_guard lock(mutex_);
     context.destroyed = true;
+    context.stopwatches.invalidate();
     contexts_.erase(context.handle());
   }
   MemoryWatch& memory = engine_.watches.memory;
@@ -137,6 +154,8 @@ void Contexts::destroyed(Context& context) {
   memory.forget(is_owned);
   const std::lock_guard lock(engine_.session().mutex);
   engine_.session().pending.judge_all(&context);
+  engine_.session().order.host_waited(engine_.session().order.everything(&context));
+  engine_.watches.traffic.flights.land_all();
 }
 
 void Contexts::failed(Context& context, CUresult status, const char* call, const Stack* stack) {

@@ -8,29 +8,23 @@
 namespace gpucheck::cuda {
 
 // cuda.h renames many of these to their current version, in this list and wherever a member is used.
-#define GPUCHECK_DRIVER_FUNCTIONS(X)                                                                                   \
-  X(cuCtxGetCurrent)                                                                                                   \
-  X(cuCtxGetDevice)                                                                                                    \
-  X(cuCtxGetStreamPriorityRange) X(cuCtxPopCurrent) X(cuCtxPushCurrent) X(cuCtxRecordEvent) X(cuCtxSynchronize)        \
-      X(cuDeviceGetAttribute) X(cuDeviceGetName) X(cuDevicePrimaryCtxGetState) X(cuEventCreate) X(cuEventDestroy)      \
-          X(cuEventQuery) X(cuEventRecord) X(cuFuncGetAttribute) X(cuFuncGetModule) X(cuFuncGetName)                   \
-              X(cuFuncGetParamInfo) X(cuGetErrorName) X(cuGetErrorString) X(cuGetProcAddress)                          \
-                  X(cuGraphChildGraphNodeGetGraph) X(cuGraphClone) X(cuGraphDestroy) X(cuGraphEventRecordNodeSetEvent) \
-                      X(cuGraphEventWaitNodeSetEvent) X(cuGraphExecDestroy) X(cuGraphGetNodes)                         \
-                          X(cuGraphHostNodeSetParams) X(cuGraphInstantiateWithFlags) X(cuGraphKernelNodeGetParams)     \
-                              X(cuGraphKernelNodeSetParams) X(cuGraphLaunch) X(cuGraphMemcpyNodeGetParams)             \
-                                  X(cuGraphMemcpyNodeSetParams) X(cuGraphMemsetNodeGetParams)                          \
-                                      X(cuGraphMemsetNodeSetParams) X(cuGraphNodeFindInClone)                          \
-                                          X(cuGraphNodeGetDependencies) X(cuGraphNodeGetType) X(cuGraphNodeSetEnabled) \
-                                              X(cuGraphNodeSetParams) X(cuKernelGetFunction) X(cuLaunchKernel)         \
-                                                  X(cuMemAlloc) X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) X(cuMemFree) \
-                                                      X(cuMemFreeAsync) X(cuMemGetInfo) X(cuMemHostGetDevicePointer)   \
-                                                          X(cuMemHostRegister) X(cuModuleGetFunction)                  \
-                                                              X(cuModuleLoadData) X(cuPointerGetAttributes)            \
-                                                                  X(cuStreamCreateWithPriority) X(cuStreamGetCtx)      \
-                                                                      X(cuStreamIsCapturing) X(cuStreamQuery)          \
-                                                                          X(cuStreamWriteValue32)                      \
-                                                                              X(cuThreadExchangeStreamCaptureMode)
+// clang-format off
+#define GPUCHECK_DRIVER_FUNCTIONS(X) \
+  X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxGetStreamPriorityRange) X(cuCtxPopCurrent) X(cuCtxPushCurrent) \
+  X(cuCtxRecordEvent) X(cuCtxSynchronize) X(cuDeviceGetAttribute) X(cuDeviceGetName) X(cuDevicePrimaryCtxGetState) \
+  X(cuEventCreate) X(cuEventDestroy) X(cuEventElapsedTime) X(cuEventQuery) X(cuEventRecord) X(cuFuncGetAttribute) \
+  X(cuFuncGetModule) X(cuFuncGetName) X(cuFuncGetParamInfo) X(cuGetErrorName) X(cuGetErrorString) \
+  X(cuGetProcAddress) X(cuGraphChildGraphNodeGetGraph) X(cuGraphClone) X(cuGraphDestroy) \
+  X(cuGraphEventRecordNodeSetEvent) X(cuGraphEventWaitNodeSetEvent) X(cuGraphExecDestroy) X(cuGraphGetNodes) \
+  X(cuGraphHostNodeSetParams) X(cuGraphInstantiateWithFlags) X(cuGraphKernelNodeGetParams) \
+  X(cuGraphKernelNodeSetParams) X(cuGraphLaunch) X(cuGraphMemcpyNodeGetParams) X(cuGraphMemcpyNodeSetParams) \
+  X(cuGraphMemsetNodeGetParams) X(cuGraphMemsetNodeSetParams) X(cuGraphNodeFindInClone) \
+  X(cuGraphNodeGetDependencies) X(cuGraphNodeGetType) X(cuGraphNodeSetEnabled) X(cuGraphNodeSetParams) \
+  X(cuKernelGetFunction) X(cuLaunchKernel) X(cuMemAlloc) X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) X(cuMemFree) \
+  X(cuMemFreeAsync) X(cuMemGetInfo) X(cuMemHostGetDevicePointer) X(cuMemHostRegister) X(cuModuleGetFunction) \
+  X(cuModuleLoadData) X(cuPointerGetAttributes) X(cuStreamCreateWithPriority) X(cuStreamGetCtx) X(cuStreamGetFlags) \
+  X(cuStreamIsCapturing) X(cuStreamQuery) X(cuStreamWriteValue32) X(cuThreadExchangeStreamCaptureMode)
+// clang-format on
 
 // A function that this driver lacks returns CUDA_ERROR_NOT_SUPPORTED.
 struct Driver {

@@ -43,7 +43,7 @@ bool Call::is_own_failure(CUresult status) {
 }
 
 Failure Call::failure(Failure::Kind kind, CUresult status, std::string detail) const {
-  return {kind, name(), describe(status), std::move(detail)};
+  return {kind, name(), describe(status), std::move(detail), "", status};
 }
 
 CUresult Call::finish(CUresult status) {
@@ -75,7 +75,8 @@ void runtime_call_failed(std::string_view function, int error) {
   const Failure::Kind kind = is_launch                       ? Failure::Kind::launch
                              : is_copy && known->blames_copy ? Failure::Kind::bad_transfer
                                                              : Failure::Kind::transfer;
-  watches.errors.failed({kind, std::string(function), std::string(known->text)}, watches.session.stacks.capture());
+  watches.errors.failed({kind, std::string(function), std::string(known->text), "", "", error},
+                        watches.session.stacks.capture());
 }
 
 }  // namespace gpucheck::cuda

@@ -38,6 +38,16 @@ class Call {
   static bool is_own_failure(CUresult status);
   Failure failure(Failure::Kind kind, CUresult status, std::string detail = {}) const;
 
+  // Tells the watches that the host has waited, since `start`, for what `awaited` picks from the order.
+  template <class Pick>
+  void waited(Wait::Kind kind, Clock::time_point start, Pick awaited) {
+    const Interval interval{start, kind == Wait::Kind::query ? start : Clock::now()};
+    const Wait wait{kind, kind == Wait::Kind::query ? nullptr : stack(), interval};
+    const std::lock_guard lock(watches.session.mutex);
+    watches.traffic.waited(wait, awaited(watches.session.order));
+    watches.session.pending.judge_all();
+  }
+
   // After a handler has thrown.
   CUresult recover() { return status_ ? *status_ : forward(); }
   CUresult finish(CUresult status);

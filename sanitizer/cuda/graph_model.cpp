@@ -53,7 +53,8 @@ Copy in_graph(Copy copy) {
 
 }  // namespace
 
-GraphModel::GraphModel(Context& context, CUgraph graph, uint64_t flags) : context(context), flags_(flags) {
+GraphModel::GraphModel(Context& context, CopyWatch& copies, CUgraph graph, uint64_t flags)
+    : context(context), copies_(copies), flags_(flags) {
   const std::vector<CUgraphNode> nodes = nodes_of(graph);
   indices_ = indices_of(nodes);
   shape_ = shape_of(nodes);
@@ -127,8 +128,8 @@ void GraphModel::read_node(CUgraphNode node, Work& work, int depth) {
     work.threads +=
         uint64_t{call.gridDimX} * call.gridDimY * call.gridDimZ * call.blockDimX * call.blockDimY * call.blockDimZ;
   } else if (CUDA_MEMCPY3D copy{}; type == CU_GRAPH_NODE_TYPE_MEMCPY) {
-    if (driver().cuGraphMemcpyNodeGetParams(node, &copy) == CUDA_SUCCESS)
-      work.copies.push_back(in_graph(copy_of(copy)));
+    if (driver().cuGraphMemcpyNodeGetParams(node, &copy) != CUDA_SUCCESS) return;
+    copies_.taken_by_graph(work.copies.emplace_back(in_graph(copy_of(copy))));
   } else if (CUDA_MEMSET_NODE_PARAMS set{}; type == CU_GRAPH_NODE_TYPE_MEMSET) {
     if (driver().cuGraphMemsetNodeGetParams(node, &set) != CUDA_SUCCESS) return;
     work.copies.push_back(in_graph(memset_of(set.dst, set.width * set.elementSize, set.height, set.pitch)));
@@ -137,6 +138,9 @@ void GraphModel::read_node(CUgraphNode node, Work& work, int depth) {
     for (CUgraphNode inner : nodes_of(child)) read_node(inner, work, depth + 1);
   } else if (type == CU_GRAPH_NODE_TYPE_GRAPH || type == CU_GRAPH_NODE_TYPE_CONDITIONAL) {
     work.is_complete = false;
+  } else if (type != CU_GRAPH_NODE_TYPE_EMPTY && type != CU_GRAPH_NODE_TYPE_MEM_ALLOC &&
+             type != CU_GRAPH_NODE_TYPE_MEM_FREE) {
+    work.deals_with_host = true;
   }
 }
 
@@ -148,6 +152,7 @@ const GraphModel::Work& GraphModel::work() {
   for (size_t i = 0; is_known_ && i < nodes_.size(); ++i) {
     const Work& part = nodes_[i].work;
     all.is_complete &= part.is_complete;
+    all.deals_with_host |= part.deals_with_host;
     // Even a kernel that is switched off must not meet the patches.
     all.kernels.insert(all.kernels.end(), part.kernels.begin(), part.kernels.end());
     if (disabled_[i]) continue;

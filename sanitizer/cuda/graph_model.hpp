@@ -21,10 +21,11 @@ class GraphModel {
     Arguments arguments;
     std::vector<Copy> copies;
     uint64_t threads = 0;
-    bool is_complete = true;  // false if it has kernels that cannot be listed
+    bool deals_with_host = false;  // or with other streams, through host functions, events or flags
+    bool is_complete = true;       // false if it has kernels that cannot be listed
   };
 
-  GraphModel(Context& context, CUgraph graph, uint64_t flags);
+  GraphModel(Context& context, CopyWatch& copies, CUgraph graph, uint64_t flags);
   ~GraphModel() { retire(); }
   GraphModel(const GraphModel&) = delete;
   GraphModel& operator=(const GraphModel&) = delete;
@@ -56,6 +57,7 @@ class GraphModel {
   void read_node(CUgraphNode node, Work& work, int depth = 0);
   std::optional<size_t> index_of(CUgraphNode original);
 
+  CopyWatch& copies_;
   uint64_t flags_;
   CUgraph clone_ = nullptr;
   uint64_t shape_ = 0;

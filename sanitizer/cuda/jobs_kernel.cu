@@ -32,6 +32,18 @@ __device__ __noinline__ void restore_bytes(Span span, uint32_t tag, ScanCounts* 
   }
 }
 
+__device__ uint64_t hash_of_chunk(const Chunk& chunk, Span span) {
+  uint64_t hash = 0;
+#pragma unroll
+  for (uint32_t i = 0; i < 4; ++i) {
+    const Address at = span.at + 4 * i;
+    if (at < span.begin || at >= span.end) continue;
+    const uint32_t mask = span.end - at >= 4 ? ~0U : (1U << 8 * (span.end - at)) - 1;
+    hash += hash_of_word(chunk.words[i] & mask, (at - span.begin) / 4);
+  }
+  return hash;
+}
+
 template <bool kContiguous>
 __device__ void run(const Job& job, const Tags& tags, uint32_t block, uint32_t blocks, ScanCounts& counts) {
   const Extent& extent = job.extent;
@@ -60,6 +72,8 @@ __device__ void run(const Job& job, const Tags& tags, uint32_t block, uint32_t b
       const uint4 v = loaded[i];
       if (job.kind == Job::Kind::scan) {
         scan_chunk({{v.x, v.y, v.z, v.w}}, span.at, span.begin, span.end, tags, counts);
+      } else if (job.kind == Job::Kind::hash) {
+        counts.hash += hash_of_chunk({{v.x, v.y, v.z, v.w}}, span);
       } else if (v.x != job.tag || v.y != job.tag || v.z != job.tag || v.w != job.tag) {
         ScanCounts damage = counts;  // a copy, so that `counts` stays in registers
         restore_bytes(span, job.tag, &damage);
@@ -72,6 +86,7 @@ __device__ void run(const Job& job, const Tags& tags, uint32_t block, uint32_t b
 __device__ void add_up(ScanCounts& total, const ScanCounts& part) {
   const auto cell = [](uint64_t& field) { return reinterpret_cast<Atomic64*>(&field); };
   if (part.lookalikes != 0) atomicAdd(cell(total.lookalikes), part.lookalikes);
+  if (part.hash != 0) atomicAdd(cell(total.hash), part.hash);
   if (part.found == 0) return;
   atomicAdd(cell(total.found), part.found);
   atomicAdd(cell(total.pairs), part.pairs);
@@ -83,7 +98,8 @@ __device__ void add_up(ScanCounts& total, const ScanCounts& part) {
 __device__ void answer(const JobBatch& batch) {
   for (uint32_t job = 0; job < batch.job_count; ++job) {
     const volatile ScanCounts& total = batch.totals->counts[job];
-    const ScanCounts counts{total.found, total.pairs, total.solid_chunks, total.lookalikes, ~total.first, total.end};
+    const ScanCounts counts{total.found,  total.pairs, total.solid_chunks, total.lookalikes,
+                            ~total.first, total.end,   total.hash};
     ScanResult& result = batch.answer->results[job];
     const bool sampled = batch.jobs[job].kind == Job::Kind::scan && counts.found != 0;
     const uint32_t words = sampled ? words_to_sample(batch.jobs[job].extent, counts.first) : 0;

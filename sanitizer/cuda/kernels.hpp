@@ -26,6 +26,8 @@ struct Kernel {
   std::string name;
   std::vector<Parameter> parameters;
   std::atomic<bool> untraceable{false};
+  std::once_flag filtered;
+  bool is_wanted = true;
   std::atomic<const Stack*> captured_at{nullptr};
 };
 

@@ -50,6 +50,26 @@ void report(Session& session, const Allocation& buffer, Address address, const u
   session.reporter.report(std::move(*finding));
 }
 
+// True if the page was closed only to catch a race, so that the instruction can now run again.
+bool reopens_page(Engine& engine, Address address, const ucontext_t& context) {
+  static constinit thread_local Address last_retried = 0;
+  FlightWatch& flights = engine.watches.traffic.flights;
+  if (!flights.has_ever_closed_pages()) return false;
+  const HookScope scope;
+  Session& session = engine.session();
+  std::unique_lock lock(session.mutex, std::defer_lock);
+  if (!keep_trying(6000, [&] { return lock.try_lock(); })) return false;
+  if (!flights.is_closed(address)) {
+    // Another thread may have opened it just now. If the fault comes back at once, it has another cause.
+    const Address attempt = address ^ flights.pages_opened() << 48;
+    return flights.was_closed_lately(address) && std::exchange(last_retried, attempt) != attempt;
+  }
+  const Stack* stack = session.stacks.complete(session.stacks.intern(interrupted_stack(context)));
+  flights.touched({address, 1}, (context.uc_mcontext.gregs[REG_ERR] & kPageFaultWasWrite) != 0,
+                  scope.nested() ? nullptr : stack);
+  return true;
+}
+
 void explain(Engine& engine, Address address, const ucontext_t& context) {
   const HookScope scope;
   Session& session = engine.session();
@@ -74,8 +94,11 @@ void on_fault(int number, siginfo_t* signal, void* context) {
   const int saved_errno = errno;
   const bool was_sent = signal->si_code <= 0;
   if (is_stack_request(*signal)) return offer_stack(*static_cast<ucontext_t*>(context));
-  if (!was_sent) explain(Engine::get(), address_of(signal->si_addr), *static_cast<ucontext_t*>(context));
+  const auto& interrupted = *static_cast<ucontext_t*>(context);
+  const bool is_mended = !was_sent && reopens_page(Engine::get(), address_of(signal->si_addr), interrupted);
+  if (!was_sent && !is_mended) explain(Engine::get(), address_of(signal->si_addr), interrupted);
   errno = saved_errno;
+  if (is_mended) return;
 
   const Action action = programs_action;
   if (was_sent && action.sa_handler == SIG_IGN) return;

@@ -1,5 +1,6 @@
 #include "host/heap.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -35,6 +36,19 @@ constinit std::atomic<int64_t> small_stack_credit{kSmallStackCredit};
 constinit std::atomic<int64_t> large_stack_credit{kLargeStackCredit};
 constinit std::array<Slot, 1 << kSlotBits> slots{};
 constinit std::array<Block, 1 << kSlotBits> details{};
+
+constinit std::array<std::atomic<Address>, 32> watched{};
+constinit std::atomic<size_t> watches{0};
+constinit std::atomic<void (*)(const Extent&)> on_watched_free{nullptr};
+
+void tell_watchers(Address start) {
+  const Extent block{start, bytes_of_block_at(start).value_or(1)};
+  bool is_watched = false;
+  for (size_t i = 0; i < std::min(watches.load(), watched.size()); ++i) {
+    if (watched[i].load(std::memory_order_relaxed) - start < block.bytes()) is_watched |= watched[i].exchange(0) != 0;
+  }
+  if (is_watched && !HookScope::active()) on_watched_free.load()(block);
+}
 
 size_t slot_of(Address address) { return address * 0x9E3779B97F4A7C15 >> (64 - kSlotBits); }
 
@@ -88,6 +102,7 @@ void allocated(void* block, size_t bytes, size_t kept) {
 
 void freed(const void* block) {
   Address address = address_of(block);
+  if (watches.load(std::memory_order_relaxed) != 0 && block != nullptr) tell_watchers(address);
   Slot& slot = slots[slot_of(address)];
   if (slot.address.load(std::memory_order_relaxed) == address) slot.address.compare_exchange_strong(address, 0);
 }
@@ -98,6 +113,12 @@ void array_allocated(void* block, size_t bytes, const Stack* stack) {
 
 void reused(void* block, size_t bytes) {
   if (block != nullptr && host_tag != 0) poison(address_of(block), bytes);
+}
+
+void watch(Address address, void (*handler)(const Extent& block)) {
+  on_watched_free = handler;
+  if (std::ranges::none_of(watched, [&](const auto& known) { return known == address; }))
+    watched[watches++ % watched.size()] = address;
 }
 
 std::optional<uint64_t> bytes_of_block_at(Address start) {

@@ -28,6 +28,9 @@ void array_allocated(void* block, size_t bytes, const Stack* stack);
 // For a block that a library hands out again from a cache of its own.
 void reused(void* block, size_t bytes);
 
+// Calls `handler` once, before the block that holds `address` is freed. Only the latest few addresses are watched.
+void watch(Address address, void (*handler)(const Extent& block));
+
 std::optional<uint64_t> bytes_of_block_at(Address start);
 std::optional<Block> block_around(Address address);
 

@@ -9,6 +9,7 @@
 #include <cstdio>
 
 #include "checks/host_access.hpp"
+#include "core/host_activity.hpp"
 #include "interpose/engine.hpp"
 #include "interpose/hook_scope.hpp"
 #include "interpose/real_symbols.hpp"
@@ -29,6 +30,19 @@ void explain_bad_address(const char* function, const void* buffer) {
     }
   }
   errno = EFAULT;
+}
+
+// The kernel would refuse a page that is closed to catch a race, and raise no signal.
+[[gnu::always_inline]] inline void prepare(const void* buffer, size_t bytes, bool writes_buffer) {
+  Engine* engine = Engine::if_in_use();
+  if (engine == nullptr || HookScope::active()) return;
+  host_activity::note(__builtin_return_address(0));
+  FlightWatch& flights = engine->watches.traffic.flights;
+  if (!flights.has_closed_pages()) return;
+  const HookScope scope;
+  const Stack* stack = engine->session().stacks.capture();
+  const std::lock_guard lock(engine->session().mutex);
+  flights.touched({address_of(buffer), bytes}, writes_buffer, stack);
 }
 
 ssize_t checked(const char* function, const void* buffer, ssize_t result) {
@@ -68,18 +82,22 @@ constinit Next<size_t(const void*, size_t, size_t, FILE*)> next_fwrite{"fwrite"}
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
 GPUCHECK_EXPORT ssize_t read(int file, void* to, size_t bytes) {
+  prepare(to, bytes, true);
   return checked("read", to, next_read(file, to, bytes));
 }
 
 GPUCHECK_EXPORT ssize_t write(int file, const void* from, size_t bytes) {
+  prepare(from, bytes, false);
   return checked("write", from, next_write(file, from, bytes));
 }
 
 GPUCHECK_EXPORT ssize_t pread(int file, void* to, size_t bytes, off_t offset) {
+  prepare(to, bytes, true);
   return checked("pread", to, next_pread(file, to, bytes, offset));
 }
 
 GPUCHECK_EXPORT ssize_t pwrite(int file, const void* from, size_t bytes, off_t offset) {
+  prepare(from, bytes, false);
   return checked("pwrite", from, next_pwrite(file, from, bytes, offset));
 }
 
@@ -87,28 +105,34 @@ GPUCHECK_EXPORT ssize_t pread64(int, void*, size_t, off64_t) __attribute__((alia
 GPUCHECK_EXPORT ssize_t pwrite64(int, const void*, size_t, off64_t) __attribute__((alias("pwrite")));
 
 GPUCHECK_EXPORT ssize_t readv(int file, const iovec* parts, int count) {
+  for (int i = 0; parts != nullptr && i < count; ++i) prepare(parts[i].iov_base, parts[i].iov_len, true);
   return checked_parts("readv", parts, count, next_readv(file, parts, count));
 }
 
 GPUCHECK_EXPORT ssize_t writev(int file, const iovec* parts, int count) {
+  for (int i = 0; parts != nullptr && i < count; ++i) prepare(parts[i].iov_base, parts[i].iov_len, false);
   return checked_parts("writev", parts, count, next_writev(file, parts, count));
 }
 
 GPUCHECK_EXPORT ssize_t recv(int socket, void* to, size_t bytes, int flags) {
+  prepare(to, bytes, true);
   return checked("recv", to, next_recv(socket, to, bytes, flags));
 }
 
 GPUCHECK_EXPORT ssize_t send(int socket, const void* from, size_t bytes, int flags) {
+  prepare(from, bytes, false);
   return checked("send", from, next_send(socket, from, bytes, flags));
 }
 
 GPUCHECK_EXPORT size_t fread(void* to, size_t size, size_t count, FILE* file) {
+  prepare(to, size * count, true);
   const size_t done = next_fread(to, size, count, file);
   if (done < count && size != 0) explain_bad_address("fread", to);
   return done;
 }
 
 GPUCHECK_EXPORT size_t fwrite(const void* from, size_t size, size_t count, FILE* file) {
+  prepare(from, size * count, false);
   const size_t done = next_fwrite(from, size, count, file);
   if (done < count && size != 0) explain_bad_address("fwrite", from);
   return done;

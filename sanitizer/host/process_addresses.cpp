@@ -1,11 +1,14 @@
 #include "host/process_addresses.hpp"
 
+#include <sys/mman.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
 
 #include "host/heap.hpp"
 #include "interpose/engine.hpp"
+#include "interpose/hook_scope.hpp"
 
 namespace gpucheck {
 
@@ -46,6 +49,18 @@ std::optional<Allocation> ProcessAddresses::heap_block_around(Address address) {
     allocation.allocated_at = engine_.session().stacks.intern(std::span(block->return_addresses).first(block->depth));
   }
   return allocation;
+}
+
+void ProcessAddresses::watch_heap_block(Address address) {
+  heap::watch(address, [](const Extent& block) {
+    const HookScope scope;
+    Watches& watches = Engine::get().watches;
+    watches.copies.heap_block_freed(block, watches.session.stacks.capture());
+  });
+}
+
+bool ProcessAddresses::close_pages(const Extent& pages, bool closed) {
+  return mprotect(pointer_to(pages.address), pages.bytes(), closed ? PROT_NONE : PROT_READ | PROT_WRITE) == 0;
 }
 
 }  // namespace gpucheck

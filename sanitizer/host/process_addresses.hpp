@@ -20,6 +20,8 @@ class ProcessAddresses : public AddressSpace {
   bool is_host_memory(Address address) override;
   std::optional<uint64_t> heap_block_bytes(Address start) override;
   std::optional<Allocation> heap_block_around(Address address) override;
+  void watch_heap_block(Address address) override;
+  bool close_pages(const Extent& pages, bool closed) override;
 
  private:
   Engine& engine_;

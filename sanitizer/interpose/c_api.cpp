@@ -55,6 +55,7 @@ void allocated(int device, const void* address, size_t bytes, size_t red_zone, v
   guarded([&](Engine& engine) {
     const Queue queue{engine.use().emulated_device(device), stream};
     if (queue.backend == nullptr || bytes == 0) return;
+    engine.watches.errors.allocation_succeeded();
     engine.watches.memory.add({.address = address_of(address),
                                .bytes = bytes,
                                .red_zone = red_zone,
@@ -66,20 +67,70 @@ void allocated(int device, const void* address, size_t bytes, size_t red_zone, v
   });
 }
 
+void pinned(int device, const void* address, size_t bytes) {
+  guarded([&](Engine& engine) {
+    Backend* backend = engine.use().emulated_device(device);
+    if (backend == nullptr || bytes == 0) return;
+    engine.watches.memory.add({.address = address_of(address),
+                               .bytes = bytes,
+                               .allocator = Allocator::pinned,
+                               .space = Space::pinned,
+                               .may_leak = true,
+                               .owns_its_pages = true,
+                               .allocated_at = engine.session().stacks.capture()},
+                              {}, MemoryWatch::Fill::on_cpu);
+  });
+}
+
+void allocation_failed(int device, size_t bytes, size_t free_bytes) {
+  guarded([&](Engine& engine) {
+    engine.watches.errors.failed(
+        {.kind = Failure::Kind::allocation,
+         .call = "an allocation",
+         .error = "out of memory",
+         .detail = fmt::format("It asked for {}. The device has {} free.", size_text(bytes), size_text(free_bytes)),
+         .device = engine.use().emulated_device(device)},
+        engine.session().stacks.capture());
+  });
+}
+
+// With no stream, the wait is for all of them.
+void wait_on(Engine& engine, Wait::Kind kind, Queue queue, const Stack* stack) {
+  Session& session = engine.session();
+  const auto now = Clock::now();
+  const std::lock_guard lock(session.mutex);
+  engine.watches.traffic.waited({kind, stack, {now, now}, true},
+                                queue.backend != nullptr ? session.order.frontier(queue) : session.order.everything());
+}
+
 int freeing(const void* address, void* stream) {
   return guarded(1, [&](Engine& engine) {
     if (address == nullptr) return 1;
     MemoryWatch& memory = engine.use().watches.memory;
     const Stack* stack = engine.session().stacks.capture();
-    const MemoryWatch::FreePlan plan = memory.plan_free(address_of(address), Allocator::emulated, stack);
-    if (plan.buffer) {
-      memory.retire_and_hold(plan.buffer, {plan.buffer->backend, stream}, stack);
-    } else if (!plan.refused) {
-      memory.free_failed(address_of(address), Allocator::emulated, stack);
+    const bool is_pinned = [&] {
+      const std::lock_guard lock(engine.session().mutex);
+      const AllocationPtr buffer = engine.session().allocations.find_outer(address_of(address));
+      return buffer && buffer->allocator == Allocator::pinned;
+    }();
+    const Allocator deallocator = is_pinned ? Allocator::pinned : Allocator::emulated;
+    const MemoryWatch::FreePlan plan = memory.plan_free(address_of(address), deallocator, stack);
+    if (!plan.buffer) {
+      if (!plan.refused) memory.free_failed(address_of(address), deallocator, stack);
+      return 0;
     }
-    return plan.buffer ? 1 : 0;
+    wait_on(engine, Wait::Kind::free, {}, stack);
+    if (is_pinned) {
+      memory.retire(plan.buffer, {}, stack, std::nullopt);
+    } else {
+      memory.retire_and_hold(plan.buffer, {plan.buffer->backend, stream}, stack);
+    }
+    return 1;
   });
 }
+
+// Between gpucheck_copying and gpucheck_copied.
+constinit thread_local CopyPlan* copy_under_way = nullptr;
 
 int transfer(int device, Copy copy, void* stream) {
   return guarded(1, [&](Engine& engine) {
@@ -87,11 +138,23 @@ int transfer(int device, Copy copy, void* stream) {
     if (copy.queue.backend == nullptr) return 1;
     copy.blocking = copy.is_emulated = true;
     CopyWatch& copies = engine.watches.copies;
-    CopyWatch::Plan plan = copies.plan(copy, engine.session().stacks.capture());
-    if (plan.faulty) return 0;
-    copies.before(plan);
-    copies.after(plan);
+    auto plan = std::make_unique<CopyPlan>(copies.plan(copy, engine.session().stacks.capture()));
+    if (plan->faulty) return 0;
+    copies.before(*plan);
+    copies.after(*plan);
+    plan->call.start = Clock::now();
+    if (!copy.is_memset && plan->bytes() != 0) delete std::exchange(copy_under_way, plan.release());
     return 1;
+  });
+}
+
+void copied() {
+  guarded([](Engine& engine) {
+    const std::unique_ptr<CopyPlan> plan(std::exchange(copy_under_way, nullptr));
+    if (!plan) return;
+    plan->call.end = Clock::now();
+    const std::lock_guard lock(engine.session().mutex);
+    engine.watches.traffic.emulated_copy_ended(*plan);
   });
 }
 
@@ -106,14 +169,29 @@ int setting(int device, void* to, size_t bytes, void* stream) {
   return transfer(device, {.to = {{address_of(to), bytes}, Claim::device}, .is_memset = true}, stream);
 }
 
-// An emulated device finishes each call before the next, so its streams are always in order.
-void stream_waits(int /*device*/, void* /*stream*/, void* /*for_stream*/) {
-  guarded([](Engine& engine) { engine.use(); });
+void stream_waits(int device, void* stream, void* for_stream) {
+  guarded([&](Engine& engine) {
+    Backend* backend = engine.use().emulated_device(device);
+    if (backend == nullptr) return;
+    Order& order = engine.session().order;
+    const std::lock_guard lock(engine.session().mutex);
+    order.stream_waits({backend, stream}, order.ends_of(for_stream));
+  });
 }
 
-void synchronized(int device, void* /*stream*/) {
+void synchronized(int device, void* stream) {
   guarded([&](Engine& engine) {
-    if (device != GPUCHECK_CUDA_DEVICE) engine.use().session().count(Counter::syncs);
+    const Queue queue{engine.use().emulated_device(device), stream};
+    if (queue.backend == nullptr) return;
+    engine.session().count(Counter::syncs);
+    wait_on(engine, Wait::Kind::call, queue, engine.session().stacks.capture());
+  });
+}
+
+void forbid_transfers(int begins) {
+  guarded([&](Engine& /*engine*/) {
+    static constexpr char kScope = 0;
+    begins != 0 ? push_range({.scope = &kScope, .forbids_transfers = true}) : pop_range(&kScope);
   });
 }
 
@@ -191,9 +269,9 @@ uint64_t counter(const char* key) {
 }  // namespace
 
 GPUCHECK_EXPORT const gpucheck_api gpucheck_api_table = {
-    sizeof(gpucheck_api), add_device,      red_zone_bytes,  allocated,   freeing, copying,      setting,
-    stream_waits,         synchronized,    block_allocated, block_freed, name,    launch_begin, launch_end,
-    residency_of,         unwritten_bytes, counter,
+    sizeof(gpucheck_api), add_device,      red_zone_bytes,  allocated,        freeing, copying,      setting,
+    stream_waits,         synchronized,    block_allocated, block_freed,      name,    launch_begin, launch_end,
+    residency_of,         unwritten_bytes, counter,         forbid_transfers, pinned,  copied,       allocation_failed,
 };
 
 }  // namespace gpucheck

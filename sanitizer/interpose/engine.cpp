@@ -7,11 +7,13 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "core/host_activity.hpp"
 #include "host/fault_handler.hpp"
 #include "host/heap.hpp"
 #include "host/static_data.hpp"
 #include "interpose/hook_scope.hpp"
 #include "interpose/real_symbols.hpp"
+#include "nvtx/injection.hpp"
 #include "python/frames.hpp"
 
 namespace gpucheck {
@@ -53,6 +55,7 @@ uint64_t read_seed() {
         stderr);
   }
   if (auto failure = python::read_frames_for(engine.session().stacks)) engine.note_once_in_use(std::move(*failure));
+  if (auto failure = nvtx::take_over(engine.session())) engine.note_once_in_use(std::move(*failure));
   heap::start(engine.options.poison ? std::optional(engine.tags.host) : std::nullopt);
 }
 
@@ -77,6 +80,13 @@ Engine& Engine::use() {
   session().count(Counter::gpu_calls);
   if (if_in_use() == nullptr && in_use_.exchange(this) == nullptr) {
     install_fault_handler();
+    {
+      const std::lock_guard lock(session().mutex);
+      session().ledger.start(Clock::now());
+    }
+    // MPI may read device memory behind any call.
+    if (real_dlsym()(RTLD_DEFAULT, "MPI_Init") != nullptr) host_activity::memory_is_shared = true;
+    dlerror();
     send_waiting_notes();
   }
   return *this;
@@ -131,6 +141,8 @@ void Engine::after_fork_in_child() {
   engine.journal.detach();
   engine.session().reporter.forget();
   engine.session().pending.abandon();
+  engine.session().ledger.forget_activity();
+  engine.watches.traffic.forget();
   engine.watches.memory.disown_all();
   // CUDA's memory is not inherited, and the child's own mappings may take its addresses.
   engine.watches.memory.release_quarantine([](const Allocation&, const void*) { return true; });
@@ -152,6 +164,10 @@ void Engine::at_exit(int status, void* /*argument*/) {
     watches.memory.report_leaks(StaticData());
   } else if (engine->journal.is_open()) {
     watches.session.reporter.note("Leaks were not looked for, since the program failed.");
+  }
+  if (engine->journal.is_open()) {
+    const std::lock_guard lock(watches.session.mutex);
+    engine->journal.usage(watches.traffic.usage());
   }
   std::fflush(nullptr);
   if (const int verdict = engine->journal.close(status); verdict != status) _exit(verdict);

@@ -29,6 +29,18 @@ bool is_autograd_worker() {
   return is_worker;
 }
 
+Ranges& latest_ranges() {
+  static auto* const ranges = new Ranges;
+  return *ranges;
+}
+constinit std::mutex ranges_mutex;
+
+Ranges pending_ranges() {
+  if (!is_autograd_worker()) return {};
+  const std::lock_guard lock(ranges_mutex);
+  return latest_ranges();
+}
+
 const Stack* pending_call() { return is_autograd_worker() ? latest_call.load() : nullptr; }
 
 [[gnu::noinline]] Execute* begin_backward(const void* caller) noexcept {
@@ -37,6 +49,10 @@ const Stack* pending_call() { return is_autograd_worker() ? latest_call.load() :
   if (Engine* engine = Engine::if_in_use(); engine != nullptr && !is_autograd_worker()) {
     latest_call = engine->session().stacks.capture();
     engine->session().stacks.set_client_lookup(pending_call);
+    Ranges ranges = current_ranges();
+    const std::lock_guard lock(ranges_mutex);
+    latest_ranges() = std::move(ranges);
+    set_client_ranges(pending_ranges);
   }
   static void* const real = [caller] {
     void* found = symbol_near(caller, GPUCHECK_AUTOGRAD_EXECUTE);

@@ -9,15 +9,11 @@ namespace {
 // Up to here the CPU scans faster than a launch.
 constexpr uint64_t kMaxCpuScanBytes = 32 << 10;
 
-bool is_on_device(const CopySide& side, const CopyPlace& place) {
-  return side.claim == Claim::opaque || place.space() == Space::device || place.space() == Space::managed;
-}
+constexpr size_t kMaxCaptured = 4096;
 
-Counter kind_of(const CopyWatch::Plan& plan) {
+Counter kind_of(const CopyPlan& plan) {
   if (plan.copy.is_memset) return Counter::memsets;
-  const bool from_device = is_on_device(plan.copy.from, plan.from);
-  const bool to_device = is_on_device(plan.copy.to, plan.to);
-  return from_device == to_device ? Counter::device_copies : to_device ? Counter::uploads : Counter::downloads;
+  return plan.is_upload() ? Counter::uploads : plan.is_download() ? Counter::downloads : Counter::device_copies;
 }
 
 bool reaches_our_bytes(const CopySide& side, const CopyPlace& place) {
@@ -27,8 +23,6 @@ bool reaches_our_bytes(const CopySide& side, const CopyPlace& place) {
 }
 
 }  // namespace
-
-bool CopyWatch::Plan::is_download() const { return kind_of(*this) == Counter::downloads; }
 
 CopyPlace CopyWatch::place_of(const CopySide& side) {
   if (side.claim == Claim::opaque) return {};
@@ -56,6 +50,10 @@ CopyWatch::Plan CopyWatch::plan(const Copy& copy, const Stack* stack) {
   session_.pending.judge_oldest();
   plan.to = place_of(plan.copy.to);
   plan.from = place_of(plan.copy.from);
+  if (const AllocationPtr& buffer = copy.graphs_host_buffer; buffer && !buffer->is_live()) {
+    (copy.to.extent.address - buffer->address < buffer->bytes ? plan.to : plan.from) = {buffer, buffer->end()};
+  }
+  if (!traffic_.flights.empty()) traffic_.flights.make_way_for(plan);
   if (auto fault =
           check_copy(plan.copy.to, plan.to, plan.copy.from, plan.from, copy.is_memset ? "memset" : "copy", stack)) {
     plan.faulty = true;
@@ -71,10 +69,16 @@ bool CopyWatch::takes_turn(const Plan& plan) {
 }
 
 void CopyWatch::before(Plan& plan) {
-  const AllocationPtr& source = plan.from.allocation;
-  if (plan.faulty || !source || !plan.is_download()) return;
-  const Queue& queue = plan.copy.queue;
+  if (plan.copy.to.extent.empty()) return;
   std::unique_lock lock(session_.mutex);
+  if (!plan.faulty && plan.from.allocation && plan.is_download()) scan_download(plan, lock);
+  traffic_.before_copy(plan, lock);
+  plan.call.start = Clock::now();
+}
+
+void CopyWatch::scan_download(Plan& plan, std::unique_lock<std::mutex>& lock) {
+  const AllocationPtr& source = plan.from.allocation;
+  const Queue& queue = plan.copy.queue;
   if (!source->may_hold_poison) {
     if (source->unpoisoned) session_.count(Counter::copies_unscanned);
     return;
@@ -105,10 +109,13 @@ void CopyWatch::before(Plan& plan) {
 
 void CopyWatch::after(Plan& plan) {
   if (plan.copy.to.extent.empty()) return;
+  plan.call.end = Clock::now();
+  if (plan.stopwatch) plan.stopwatch->stop();
   const Counter kind = kind_of(plan);
-  if (is_on_device(plan.copy.from, plan.from) || is_on_device(plan.copy.to, plan.to)) session_.count(kind);
+  if (Plan::is_on_device(plan.copy.from, plan.from) || Plan::is_on_device(plan.copy.to, plan.to)) session_.count(kind);
   {
-    const std::lock_guard lock(session_.mutex);
+    std::unique_lock lock(session_.mutex);
+    traffic_.after_copy(plan, lock);
     Allocation* from = plan.from.allocation.get();
     if (from != nullptr) from->used_launch = session_.launches();
     if (Allocation* to = plan.to.allocation.get()) {
@@ -131,14 +138,8 @@ void CopyWatch::check_upload(Plan& plan) {
   const Copy& copy = plan.copy;
   const AllocationPtr& to = plan.to.allocation;
   if (to && !to->judged && plan.stack->origin == Origin::vendor) return;
-  // Pinned memory is read later, in stream order, so what it holds now says nothing.
-  const bool source_is_settled = copy.blocking || (plan.from.space() == Space::pageable && !copy.deferred);
   const bool on_device = to && copy.queue.reaches(*to) && !copy.is_emulated;
-  // Pools and mappings on the host may be closed to the CPU.
-  const Allocation* from = plan.from.allocation.get();
-  const bool readable =
-      from == nullptr || from->allocator == Allocator::pinned || from->allocator == Allocator::registered;
-  const bool on_cpu = source_is_settled && readable && (copy.from.extent.bytes() <= kMaxCpuScanBytes || !on_device);
+  const bool on_cpu = plan.host_side_is_settled() && (plan.bytes() <= kMaxCpuScanBytes || !on_device);
 
   std::unique_lock lock(session_.mutex);
   if (!(on_cpu || on_device) || !takes_turn(plan)) {
@@ -174,6 +175,46 @@ void CopyWatch::judge_upload(const Plan& plan, const ScanResult& scan, const Ext
   if (auto finding =
           check_copied_bytes(Check::uninit_upload, scan, scanned, source_address, heap ? &*heap : source, plan.stack)) {
     session_.reporter.report(std::move(*finding));
+  }
+}
+
+AllocationPtr CopyWatch::host_buffer_of(const Copy& copy) {
+  const Plan sides{.copy = copy, .to = place_of(copy.to), .from = place_of(copy.from)};
+  if (!sides.is_upload() && !sides.is_download()) return nullptr;
+  if (sides.host_place().space() == Space::pinned) return sides.host_place().allocation;
+  const Extent& host = sides.host_extent();
+  const auto block = std::make_shared<Allocation>(session_.addresses.heap_block_around(host.address)
+                                                      .value_or(Allocation{.address = host.address,
+                                                                           .bytes = host.end() - host.address,
+                                                                           .allocator = Allocator::host_heap,
+                                                                           .space = Space::pageable}));
+  std::erase_if(heap_blocks_, [](const auto& known) { return known.expired(); });
+  heap_blocks_.push_back(block);
+  session_.addresses.watch_heap_block(block->address);
+  return block;
+}
+
+void CopyWatch::captured(const Copy& copy) {
+  const std::lock_guard lock(session_.mutex);
+  if (captured_.size() == kMaxCaptured) captured_.clear();
+  if (AllocationPtr buffer = host_buffer_of(copy))
+    captured_[copy.to.extent.address ^ copy.from.extent.address] = std::move(buffer);
+}
+
+void CopyWatch::taken_by_graph(Copy& copy) {
+  const std::lock_guard lock(session_.mutex);
+  const auto known = captured_.extract(copy.to.extent.address ^ copy.from.extent.address);
+  copy.graphs_host_buffer = known ? known.mapped() : host_buffer_of(copy);
+}
+
+void CopyWatch::heap_block_freed(const Extent& block, const Stack* stack) {
+  const std::lock_guard lock(session_.mutex);
+  traffic_.flights.freeing(block, false, stack);
+  for (const auto& known : heap_blocks_) {
+    const AllocationPtr buffer = known.lock();
+    if (!buffer || !buffer->is_live() || buffer->address - block.address >= block.bytes()) continue;
+    buffer->life = Life::released;
+    buffer->freed_at = stack;
   }
 }
 

@@ -1,39 +1,18 @@
 // Copies and memsets.
 #pragma once
 
+#include <map>
 #include <unordered_map>
 
-#include "checks/bad_copy.hpp"
-#include "core/session.hpp"
+#include "watch/traffic.hpp"
 
 namespace gpucheck {
 
-struct Copy {
-  CopySide to;
-  CopySide from;
-  bool is_memset = false;
-  bool blocking = false;     // the program may reuse both sides, on any stream, once the call returns
-  bool deferred = false;     // even a pageable source is read later, in stream order
-  bool is_emulated = false;  // `after` is called before the bytes move
-  Queue queue;
-};
-
 class CopyWatch {
  public:
-  struct Plan {
-    Copy copy;
-    const Stack* stack = nullptr;
-    CopyPlace to;
-    CopyPlace from;
-    bool faulty = false;  // and reported
-    // The driver would have refused it but for the red zone or the quarantine, so the engine must.
-    bool refused = false;
-    std::shared_ptr<ScanTicket> scan;
+  using Plan = CopyPlan;
 
-    bool is_download() const;
-  };
-
-  explicit CopyWatch(Session& session) : session_(session) {}
+  CopyWatch(Session& session, Traffic& traffic) : session_(session), traffic_(traffic) {}
 
   // Checks the two sides. It queues nothing, so it also serves for the copies of a graph.
   Plan plan(const Copy& copy, const Stack* stack);
@@ -41,13 +20,23 @@ class CopyWatch {
   void before(Plan& plan);
   void after(Plan& plan);
 
+  // A graph keeps only the address of a copy's host side, so this keeps what was there. A capture calls the first.
+  void captured(const Copy& copy);
+  void taken_by_graph(Copy& copy);
+  void heap_block_freed(const Extent& block, const Stack* stack);
+
  private:
   CopyPlace place_of(const CopySide& side);
+  AllocationPtr host_buffer_of(const Copy& copy);
+  void scan_download(Plan& plan, std::unique_lock<std::mutex>& lock);
   bool takes_turn(const Plan& plan);
   void check_upload(Plan& plan);
   void judge_upload(const Plan& plan, const ScanResult& scan, const Extent& scanned);
 
   Session& session_;
+  Traffic& traffic_;
+  std::map<Address, AllocationPtr> captured_;
+  std::vector<std::weak_ptr<Allocation>> heap_blocks_;
   std::unordered_map<const Stack*, SiteTurn> sites_;
 };
 

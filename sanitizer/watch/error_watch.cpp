@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "checks/out_of_memory.hpp"
+
 namespace gpucheck {
 
 void ErrorWatch::failed(const Failure& failure, const Stack* stack) {
@@ -13,7 +15,20 @@ void ErrorWatch::failed(const Failure& failure, const Stack* stack) {
     session_.reporter.report(cuda_error(failure, stack));
     return;
   }
-  const std::optional<size_t> id = session_.reporter.hold(cuda_error(failure, stack));
+  Finding finding = cuda_error(failure, stack);
+  if (failure.device != nullptr) {
+    const auto is_there = [&](const Allocation& buffer) {
+      return buffer.is_live() && buffer.backend == failure.device && buffer.space == Space::device &&
+             buffer.allocated_at != nullptr;
+    };
+    const std::lock_guard lock(session_.mutex);
+    session_.pending.judge_all();
+    uint64_t pool_bytes = 0;
+    for (const AllocationPtr& buffer : session_.allocations.outer(is_there))
+      pool_bytes += buffer->is_pool ? buffer->bytes : 0;
+    explain_out_of_memory(finding, session_.allocations.innermost(is_there), pool_bytes, session_.ledger);
+  }
+  const std::optional<size_t> id = session_.reporter.hold(std::move(finding));
   const std::lock_guard lock(mutex_);
   if (id && std::ranges::count(allocations_, *id) == 0) allocations_.push_back(*id);
   holds_any_ = true;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <utility>
 
 #include "checks/overwritten.hpp"
@@ -18,6 +19,7 @@ constexpr size_t kMaxExactTraces = 512;
 constexpr uint64_t kMaxExactThreads = 1 << 18;
 constexpr Seconds kMaxExactTraceTime{1};
 constexpr uint64_t kStaleTraces = 64;
+constexpr uint64_t kLaunchesPerLookAtClock = 256;
 
 // A buffer that is only partly read is scanned whole if that is cheap, since it then need not be scanned again.
 bool is_worth_scanning_whole(const Allocation& buffer, const Use& use, const Extent& reads) {
@@ -37,7 +39,11 @@ bool LaunchWatch::launch(const Launch& launch, Launcher& launcher, const Stack* 
   std::unique_lock lock(session_.mutex);
   session_.pending.judge_oldest();
   last_launch_ = stack;
+  if (step.number >= traces_all_from_) session_.traces_all = true;
+  step.stamp = traffic_.work_queued(launch.queue);
+  session_.ledger.launched(stack);
   step.shape = shape_of(launch, stack, session_.allocations);
+  for (const LaunchOperand& operand : step.shape.operands) traffic_.reuse.await_fill(*operand.buffer, step.stamp, lock);
   Signature& signature = *(step.signature = &signature_of(step.shape));
   if (const auto under_way = signature.trace_under_way.lock(); under_way && !signature.traced) {
     lock.unlock();
@@ -55,7 +61,10 @@ bool LaunchWatch::launch(const Launch& launch, Launcher& launcher, const Stack* 
     if (inputs == Inputs::poisoned && can_trace) reason = Reason::needed;
   }
   if (!can_trace) warn_of_freed_arguments(step);
+  const bool is_timed = session_.ledger.has_timeline() || step.number % kLaunchesPerLookAtClock == 0;
   lock.unlock();
+
+  const auto start = is_timed ? Clock::now() : Clock::time_point{};
 
   const bool traced = reason != Reason::none && traces_.trace(launch, launcher, step.shape, signature, stack,
                                                               step.number, reason == Reason::budget);
@@ -67,15 +76,51 @@ bool LaunchWatch::launch(const Launch& launch, Launcher& launcher, const Stack* 
 
   lock.lock();
   if (traced) signature.trace_next = false;
-  for (size_t i = 0; i < step.shape.operands.size(); ++i) {
-    Allocation& buffer = *step.shape.operands[i].buffer;
-    buffer.used_launch = step.number;
-    const bool known = i < signature.uses.size();
-    if (!known || signature.uses[i].written) buffer.fresh = false;
-    if (known && signature.uses[i].written) buffer.written_at = stack;
+  note_uses(step);
+  if (is_timed) {
+    session_.ledger.show_launch(stack, launch.name, {start, Clock::now()});
+    traffic_.report_usage_if_due(start);
   }
   if (!traced) verify_red_zones(step, lock);
   return true;
+}
+
+void LaunchWatch::note_uses(const Step& step) {
+  const Signature& signature = *step.signature;
+  for (size_t i = 0; i < step.shape.operands.size(); ++i) {
+    const auto& [buffer, pointer, is_whole_argument] = step.shape.operands[i];
+    buffer->used_launch = step.number;
+    const Use* use = i < signature.uses.size() ? &signature.uses[i] : nullptr;
+    if (use == nullptr || use->written) buffer->fresh = false;
+    if (use != nullptr && use->written) buffer->written_at = step.stack;
+
+    // A buffer that a trace saw untouched may still be used by the tensor copy engine, or on another path.
+    const bool is_seen = use != nullptr && (use->read || use->written);
+    const bool replaces = is_seen && use->replaces_all && !use->read;
+    traffic_.used(*buffer,
+                  {.may_read = !replaces,
+                   .may_write = !is_seen || use->written,
+                   .is_certain = is_seen || (use == nullptr && is_whole_argument),
+                   .replaces = replaces ? buffer->whole() : Extent{}},
+                  step.stamp, step.stack);
+  }
+  if (!signature.traced || !signature.reached.empty()) traffic_.contents.unseen_launch();
+  for (const auto& [weak, use] : signature.reached) {
+    // A table of pointers may have changed since the trace.
+    if (const AllocationPtr buffer = weak.lock()) {
+      traffic_.used(*buffer,
+                    {.may_write = use.written,
+                     .is_certain = buffer->space == Space::pinned && step.stack->origin == Origin::program},
+                    step.stamp, step.stack);
+    }
+  }
+}
+
+uint64_t LaunchWatch::first_launch_traced_in_full(const Options& options) {
+  const std::string& text = options.trace_all_from;
+  uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc{} && *end == '\0' ? number : UINT64_MAX;
 }
 
 Signature& LaunchWatch::signature_of(const LaunchShape& shape) {
@@ -105,7 +150,7 @@ void LaunchWatch::find_targets(Step& step) {
 
 LaunchWatch::Reason LaunchWatch::reason_to_trace(const Step& step) {
   Signature& signature = *step.signature;
-  if (session_.options.trace == TraceMode::all) return Reason::needed;
+  if (session_.traces_all) return Reason::needed;
   if (!signature.trace_under_way.expired()) return Reason::none;
   if (is_worth_an_exact_trace(step) || !signature.traced || signature.trace_next) return Reason::needed;
   // A slow trace must wait until the run has earned it, or one of them would break the budget of a short run.

@@ -8,12 +8,14 @@
 #include "watch/error_watch.hpp"
 #include "watch/signature.hpp"
 #include "watch/trace_watch.hpp"
+#include "watch/traffic.hpp"
 
 namespace gpucheck {
 
 class LaunchWatch {
  public:
-  LaunchWatch(Session& session, ErrorWatch& errors) : session_(session), traces_(session, errors) {}
+  LaunchWatch(Session& session, ErrorWatch& errors, Traffic& traffic)
+      : session_(session), traffic_(traffic), traces_(session, errors) {}
 
   // Makes the launch, one way or the other. False if it failed.
   bool launch(const Launch& launch, Launcher& launcher, const Stack* stack);
@@ -33,6 +35,7 @@ class LaunchWatch {
     const Stack* stack;
     uint64_t number;
     LaunchShape shape;
+    Stamp stamp;
     Signature* signature = nullptr;
     std::vector<Target> targets;
   };
@@ -40,7 +43,9 @@ class LaunchWatch {
   enum class Inputs { clean, unchecked, poisoned };
 
   Signature& signature_of(const LaunchShape& shape);
+  static uint64_t first_launch_traced_in_full(const Options& options);
   static void find_targets(Step& step);
+  void note_uses(const Step& step);
   Reason reason_to_trace(const Step& step);
   bool is_worth_an_exact_trace(const Step& step);
   Inputs scan_inputs(Step& step, std::unique_lock<std::mutex>& lock);
@@ -48,6 +53,8 @@ class LaunchWatch {
   void warn_of_freed_arguments(const Step& step);
 
   Session& session_;
+  Traffic& traffic_;
+  uint64_t traces_all_from_ = first_launch_traced_in_full(session_.options);
   TraceWatch traces_;
   std::unordered_map<uint64_t, Signature> signatures_;
   std::unordered_map<uint64_t, uint32_t> variants_by_site_;

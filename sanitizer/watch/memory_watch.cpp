@@ -55,6 +55,20 @@ std::vector<Job> MemoryWatch::poison_jobs(const Allocation& allocation) const {
   return jobs;
 }
 
+MemoryWatch::Fill MemoryWatch::affordable_fill(Allocation& allocation, Queue queue, Fill wanted) {
+  const std::lock_guard lock(session_.mutex);
+  if (allocation.allocator == Allocator::pool_block && queue.backend != nullptr) {
+    allocation.born = session_.order.issue(queue);
+    if (!traffic_.reuse.handed_out(allocation)) return Fill::none;
+  }
+  if (wanted == Fill::none) return wanted;
+  Site& site = sites_[allocation.allocated_at];
+  if (!site.is_spared) site.is_spared = session_.sink.spares(allocation.allocated_at);
+  const bool over_budget =
+      wanted == Fill::queued && !site.fills.take(session_.scan_budget, Budget::cost_of_job(allocation.bytes));
+  return *site.is_spared || over_budget ? Fill::none : wanted;
+}
+
 bool MemoryWatch::add(Allocation allocation, Queue queue, Fill fill) {
   const Origin origin = allocation.allocated_at->origin;
   allocation.judged &= origin != Origin::vendor;
@@ -62,11 +76,7 @@ bool MemoryWatch::add(Allocation allocation, Queue queue, Fill fill) {
   if (!allocation.judged || (fill == Fill::on_cpu ? allocation.bytes > kMaxCpuFillBytes : !queue.reaches(allocation))) {
     fill = Fill::none;
   }
-  if (fill == Fill::queued) {
-    const std::lock_guard lock(session_.mutex);
-    SiteTurn& turn = sites_[allocation.allocated_at].fills;
-    if (!turn.take(session_.scan_budget, Budget::cost_of_job(allocation.bytes))) fill = Fill::none;
-  }
+  fill = affordable_fill(allocation, queue, fill);
 
   const std::vector<Job> jobs = fill == Fill::none ? std::vector<Job>{} : poison_jobs(allocation);
   bool filled = !jobs.empty();
@@ -83,6 +93,7 @@ bool MemoryWatch::add(Allocation allocation, Queue queue, Fill fill) {
   allocation.was_poisoned = allocation.may_hold_poison = filled && session_.options.poison;
   allocation.fresh = allocation.was_poisoned && allocation.space == Space::device;  // the CPU's writes are not seen
   allocation.unpoisoned = allocation.judged && !allocation.was_poisoned && allocation.allocator != Allocator::symbol;
+  allocation.fill_is_queued = filled && allocation.allocator == Allocator::pool_block;
   allocation.red_zone_armed = filled && allocation.red_zone != 0;
   session_.count(Counter::allocations);
   if (allocation.was_poisoned) session_.count(Counter::allocations_poisoned);
@@ -96,6 +107,7 @@ void MemoryWatch::track(const AllocationPtr& allocation) {
   allocation->allocated_launch = session_.launches();
   red_zone_footprint_ += red_zone_footprint(allocation->bytes, allocation->red_zone);
   session_.allocations.insert(allocation);
+  session_.ledger.allocated(*allocation);
   const Stack* site = allocation->allocated_at;
   if (!allocation->may_leak || !sites_[site].growth.allocated(session_.launches(), Clock::now())) return;
   const auto from_site = [site](const Allocation& other) { return other.is_live() && other.allocated_at == site; };
@@ -109,7 +121,7 @@ void MemoryWatch::add_block(Address address, uint64_t bytes, Queue queue, bool j
     const AllocationPtr pool = session_.allocations.find_outer(address);
     if (bytes == 0 || !pool || !pool->is_live() || block.end() > session_.usable_end(*pool, block.end())) return;
     for (AllocationPtr part = pool; part; part = session_.allocations.find_outer(part->end())) {
-      part->is_pool = true;
+      if (!std::exchange(part->is_pool, true)) session_.ledger.became_pool(*part);
       part->may_hold_poison = part->fresh = part->unpoisoned = false;
       if (part->end() >= block.end()) break;
     }
@@ -131,6 +143,7 @@ void MemoryWatch::free_block(Address address) {
     session_.reporter.report(bad_free(address, block.get(), Allocator::pool_block, stack));
   } else {
     mark_freed(block, {}, stack, Life::held);
+    traffic_.reuse.block_freed(block);
   }
 }
 
@@ -142,11 +155,19 @@ void MemoryWatch::note_tensor_map(const Extent& mapped) {
   buffer->tensor_map = fits ? mapped.simplified() : Extent{mapped.address, buffer->end() - mapped.address};
 }
 
+void MemoryWatch::note_shared(Address address) {
+  const std::lock_guard lock(session_.mutex);
+  if (const AllocationPtr buffer = session_.allocations.find(address)) buffer->is_shared = true;
+}
+
 MemoryWatch::FreePlan MemoryWatch::plan_free(Address address, Allocator deallocator, const Stack* stack) {
   const std::lock_guard lock(session_.mutex);
   const AllocationPtr buffer = session_.allocations.find_outer(address);
   if (!buffer) return {};
-  if (buffer->is_live() && buffer->address == address && frees(deallocator, buffer->allocator)) return {buffer};
+  if (buffer->is_live() && buffer->address == address && frees(deallocator, buffer->allocator)) {
+    if (buffer->space == Space::pinned) traffic_.flights.freeing(buffer->whole(), true, stack);
+    return {buffer};
+  }
   if (buffer->life != Life::held) return {};
   session_.reporter.report(bad_free(address, buffer.get(), deallocator, stack));
   return {nullptr, true};
@@ -166,6 +187,8 @@ std::vector<MemoryWatch::Verification> MemoryWatch::mark_freed(const AllocationP
   std::vector<Verification> work;
   if (queue.reaches(*buffer)) add_verification(buffer, work);
   session_.count(Counter::frees);
+  session_.ledger.freed(*buffer);
+  traffic_.contents.was_freed(*buffer);
   buffer->life = life;
   buffer->freed_at = stack;
   buffer->freed_launch = session_.launches();
@@ -187,6 +210,9 @@ MemoryWatch::Retired MemoryWatch::retire(const AllocationPtr& buffer, Queue queu
                                          std::optional<const void*> lane) {
   Retired retired;
   std::unique_lock lock(session_.mutex);
+  if (buffer->allocator == Allocator::stream_ordered && queue.backend != nullptr) {
+    traffic_.reuse.freed_in_stream(*buffer, session_.order.issue(queue), stack);
+  }
   const uint64_t limit = session_.options.quarantine_mib * kMiB;
   std::deque<AllocationPtr>* line = nullptr;
   if (lane && buffer->judged && buffer->space == Space::device && buffer->allocated_at->origin == Origin::program &&
@@ -251,7 +277,10 @@ std::vector<Address> MemoryWatch::release_quarantine(
 void MemoryWatch::forget(const std::function<bool(const Allocation&)>& is_gone) {
   const std::lock_guard lock(session_.mutex);
   for (const AllocationPtr& buffer : session_.allocations.outer(is_gone)) {
-    if (buffer->is_live()) red_zone_footprint_ -= red_zone_footprint(buffer->bytes, buffer->red_zone);
+    if (buffer->is_live()) {
+      red_zone_footprint_ -= red_zone_footprint(buffer->bytes, buffer->red_zone);
+      session_.ledger.freed(*buffer);
+    }
     buffer->life = Life::released;
     session_.allocations.erase(*buffer);
   }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "checks/leak.hpp"
-#include "core/session.hpp"
+#include "watch/traffic.hpp"
 
 namespace gpucheck {
 
@@ -21,7 +21,7 @@ class MemoryWatch {
     blocking,  // the program may use it on any stream once the call returns
   };
 
-  explicit MemoryWatch(Session& session) : session_(session) {}
+  MemoryWatch(Session& session, Traffic& traffic) : session_(session), traffic_(traffic) {}
 
   static uint64_t ideal_red_zone(uint64_t bytes);
   // What the limit on the memory that red zones take leaves of that.
@@ -33,6 +33,7 @@ class MemoryWatch {
   void add_block(Address address, uint64_t bytes, Queue queue, bool judged);
   void free_block(Address address);
   void note_tensor_map(const Extent& mapped);
+  void note_shared(Address address);
 
   struct FreePlan {
     AllocationPtr buffer;  // set if this is a sound free of a tracked buffer
@@ -65,6 +66,7 @@ class MemoryWatch {
   struct Site {
     SiteTurn fills;
     GrowthWatch growth;
+    std::optional<bool> is_spared;
   };
   struct Verification {
     Job job;
@@ -72,6 +74,7 @@ class MemoryWatch {
   };
 
   std::vector<Job> poison_jobs(const Allocation& allocation) const;
+  Fill affordable_fill(Allocation& allocation, Queue queue, Fill wanted);
   void track(const AllocationPtr& allocation);
   std::vector<Verification> mark_freed(const AllocationPtr& buffer, Queue queue, const Stack* stack, Life life);
   void leave_quarantine(const AllocationPtr& buffer);
@@ -79,6 +82,7 @@ class MemoryWatch {
   std::shared_ptr<ScanTicket> run(Queue queue, const std::vector<Verification>& work);
 
   Session& session_;
+  Traffic& traffic_;
   std::unordered_map<const Stack*, Site> sites_;
   std::map<std::pair<const Backend*, const void*>, std::deque<AllocationPtr>> quarantine_;
   uint64_t quarantined_bytes_ = 0;

@@ -17,6 +17,14 @@ OperationWatch::Outcome OperationWatch::check(const Operation& operation) {
 
   std::unique_lock lock(session_.mutex);
   session_.pending.judge_oldest();
+  // Other operations only describe launches, which are seen by themselves.
+  const bool is_whole_story = queue.backend != nullptr && (operation.is_blas || operation.is_emulated);
+  const Stamp stamp = is_whole_story ? traffic_.work_queued(queue) : Stamp{};
+  if (is_whole_story) session_.ledger.launched(stack);
+  if (is_whole_story && session_.ledger.has_timeline()) {
+    const auto now = Clock::now();
+    session_.ledger.show_launch(stack, operation.name, {now, now});
+  }
   for (Operand operand : operation.operands) {
     if (operand.extent.empty()) continue;
     operand.extent = operand.extent.simplified();
@@ -33,6 +41,11 @@ OperationWatch::Outcome OperationWatch::check(const Operation& operation) {
     Allocation& buffer = *place.allocation;
     buffer.used_launch = launch;
     if (operand.writes) outputs.emplace_back(place.allocation, operand.extent);
+    if (is_whole_story) {
+      traffic_.reuse.await_fill(buffer, stamp, lock);
+      if (!operand.writes || operand.reads)
+        traffic_.used(buffer, {.may_write = !operand.reads || operand.writes}, stamp, stack);
+    }
     if (!operand.reads) continue;
     complete &= !buffer.unpoisoned && (!buffer.may_hold_poison || queue.reaches(buffer));
     if (buffer.may_hold_poison && queue.reaches(buffer)) {
@@ -47,6 +60,7 @@ OperationWatch::Outcome OperationWatch::check(const Operation& operation) {
   }
   for (const auto& [buffer, extent] : outputs) {
     if (queue.backend == nullptr || faulty) break;
+    if (is_whole_story) traffic_.used(*buffer, {.may_read = false, .replaces = extent}, stamp, stack);
     if (operation.is_blas) buffer->note_write(extent, stack);
     // On a GPU, the tracer must still see that the buffer was untouched; the launch itself clears the flag.
     if (!operation.is_emulated) continue;
@@ -83,6 +97,7 @@ bool OperationWatch::scan(const Operation& operation, std::vector<Input> inputs,
         Finding finding = unwritten_operand(name, operand, *buffer, result.counts, stack);
         finding.launch = buffer->reported_launch = launch;
         finding.last_written_at = written_at;
+        finding.buffer->unwritten = result;
         session_.report_poison(std::move(finding), *buffer);
       }
     }

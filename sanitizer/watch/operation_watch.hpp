@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "checks/operand.hpp"
-#include "core/session.hpp"
+#include "watch/traffic.hpp"
 
 namespace gpucheck {
 
@@ -23,7 +23,7 @@ class OperationWatch {
  public:
   enum class Outcome { faulty, scanned, unscanned };
 
-  explicit OperationWatch(Session& session) : session_(session) {}
+  OperationWatch(Session& session, Traffic& traffic) : session_(session), traffic_(traffic) {}
 
   // Call it before the operation's work is queued.
   Outcome check(const Operation& operation);
@@ -45,6 +45,7 @@ class OperationWatch {
   bool scan(const Operation& operation, std::vector<Input> inputs, const Stack* stack, uint64_t launch);
 
   Session& session_;
+  Traffic& traffic_;
   std::unordered_map<std::thread::id, std::vector<AllocationPtr>> emulated_outputs_;
   std::unordered_map<const Stack*, SiteTurn> sites_;
 };

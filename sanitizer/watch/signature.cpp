@@ -35,6 +35,11 @@ LaunchShape shape_of(const Launch& launch, const Stack* stack, const AllocationM
 
 void Use::learn(const TraceRegion& region, Address pointer) {
   written |= (region.flags & TraceRegion::kWritten) != 0;
+  const uint64_t bytes = region.end - region.begin;
+  if ((region.flags & TraceRegion::kCountsWrites) != 0) {
+    replaces_all = region.bytes_written == bytes &&
+                   static_cast<uint64_t>(std::popcount(region.chunks_written)) > (bytes - 1) >> region.chunk_shift;
+  }
   if (region.chunks_read == 0) return;
   const Address from = region.begin + (uint64_t(std::countr_zero(region.chunks_read)) << region.chunk_shift);
   const Address to = region.begin + (uint64_t(std::bit_width(region.chunks_read)) << region.chunk_shift);

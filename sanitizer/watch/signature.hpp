@@ -31,7 +31,8 @@ struct Use {
   bool read = false;
   bool written = false;
   bool read_all = false;
-  int64_t read_from = 0;  // relative to the pointer
+  bool replaces_all = false;  // known only for a buffer that held an unread upload
+  int64_t read_from = 0;      // relative to the pointer
   int64_t read_to = 0;
   bool has_poison_beside_reads = false;
   // Poison here keeps turning out to be unread, as in a cache that fills up, so it is looked at ever less often.

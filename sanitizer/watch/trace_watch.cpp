@@ -5,6 +5,7 @@
 
 #include "checks/operand.hpp"
 #include "checks/poison_read.hpp"
+#include "core/copy_record.hpp"
 
 namespace gpucheck {
 namespace {
@@ -18,7 +19,13 @@ TraceRegion region_of(const Allocation& buffer) {
   const uint32_t flags = !buffer.is_live()        ? TraceRegion::kFreed
                          : buffer.may_hold_poison ? TraceRegion::kMayHoldPoison
                                                   : 0;
-  return {buffer.address, buffer.end(), buffer.red_zone_end(), 0, shift, flags};
+  const bool holds_unread_upload = buffer.last_copy && buffer.last_copy->unread;
+  return {buffer.address,
+          buffer.end(),
+          buffer.red_zone_end(),
+          0,
+          shift,
+          flags | (holds_unread_upload ? TraceRegion::kCountsWrites : 0)};
 }
 
 // Ready when a trace is, or once it has run for so long that it may never end.
@@ -77,6 +84,7 @@ std::vector<TraceRegion> TraceWatch::snapshot(const LaunchShape& shape, Trace& t
 
 bool TraceWatch::trace(const Launch& launch, Launcher& launcher, const LaunchShape& shape, Signature& signature,
                        const Stack* stack, uint64_t number, bool on_budget) {
+  const OwnTime own_time;
   const auto trace = std::make_shared<Trace>();
   trace->launch = {stack, number, stack->origin != Origin::program || is_header_library_kernel(launch.name),
                    launch.queue.backend->reads_pageable_memory()};
@@ -107,7 +115,7 @@ bool TraceWatch::trace(const Launch& launch, Launcher& launcher, const LaunchSha
                        });
   lock.unlock();
   check_tensor_maps(launch, trace);
-  if (session_.options.trace != TraceMode::all) trace->ticket->wait(kPromptWait);
+  if (!session_.traces_all) trace->ticket->wait(kPromptWait);
   session_.collect();
   return true;
 }

@@ -16,10 +16,11 @@ struct Watches {
 
   Session session;
   ErrorWatch errors{session};
-  MemoryWatch memory{session};
-  CopyWatch copies{session};
-  OperationWatch operations{session};
-  LaunchWatch launches{session, errors};
+  Traffic traffic{session};
+  MemoryWatch memory{session, traffic};
+  CopyWatch copies{session, traffic};
+  OperationWatch operations{session, traffic};
+  LaunchWatch launches{session, errors, traffic};
 };
 
 }  // namespace gpucheck

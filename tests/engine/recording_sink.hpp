@@ -30,9 +30,16 @@ class RecordingSink : public Sink {
   }
 
   void withdraw(size_t id) override { held.erase(id); }
-  void note(std::string_view /*text*/) override {}
+  void note(std::string_view text, bool /*is_gap*/) override { notes.emplace_back(text); }
+  void usage(const Usage& /*usage*/) override {}
+  void label(uint16_t /*id*/, std::string_view /*text*/, const Stack* /*stack*/) override {}
+  void event(uint64_t index, const TimelineEvent& /*event*/) override { events = index + 1; }
+  bool spares(const Stack* site) override { return site == spared; }
 
   std::vector<Finding> findings;
+  std::vector<std::string> notes;
+  uint64_t events = 0;
+  const Stack* spared = nullptr;
   std::set<size_t> held;  // these would be reported if the process died now
 
  private:

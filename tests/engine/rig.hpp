@@ -50,7 +50,14 @@ struct KnownAddresses : AddressSpace {
   std::optional<uint64_t> heap_block_bytes(Address /*start*/) override { return std::nullopt; }
   std::optional<Allocation> heap_block_around(Address /*address*/) override { return std::nullopt; }
 
+  void watch_heap_block(Address /*address*/) override {}
+  bool close_pages(const Extent& pages, bool is_closed) override {
+    closed = is_closed ? pages : Extent{};
+    return true;
+  }
+
   Extent host;
+  Extent closed;
 };
 
 class Rig {

@@ -30,7 +30,7 @@ def run(gpucheck: str, *command: str) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
         done = subprocess.run(
-            [gpucheck, "--json", str(report), "--fail-on", "warning", "--", *command],
+            [gpucheck, "--json", str(report), "--fail-on", "advice", "--", *command],
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

@@ -25,6 +25,8 @@ class Device {
   std::string name() const;         // "cuda:0"
   std::string description() const;  // "cuda:0 (NVIDIA H100)"
 
+  size_t free_bytes() const;
+
   bool operator==(const Device&) const = default;
 
  private:

@@ -27,6 +27,10 @@ struct Bytes {
 
 void upload(Bytes to, const void* from, size_t count, size_t element_bytes, const Stream& stream, Location where);
 void download(void* to, size_t count, Bytes from, size_t element_bytes, const Stream& stream, Location where);
+void start_upload(Bytes to, const void* from, size_t count, size_t element_bytes, const Stream& stream, Location where);
+void start_download(void* to, size_t count, Bytes from, size_t element_bytes, const Stream& stream, Location where);
+void* allocate_pinned(size_t count, size_t element_bytes, Device device, Location where);
+void free_pinned(Device device, void* address) noexcept;
 void copy(Bytes to, Bytes from, size_t element_bytes, const Stream& stream, Location where);
 void fill(Bytes to, const void* value, size_t element_bytes, const Stream& stream, Location where);
 void zero(Bytes to, size_t element_bytes, const Stream& stream, Location where);

@@ -1,6 +1,7 @@
 // Allocation, of every kind but virtual memory.
 #include <array>
 
+#include "core/host_activity.hpp"
 #include "cuda/allocating.hpp"
 #include "cuda/waiting.hpp"
 
@@ -81,18 +82,23 @@ CUresult mem_alloc_managed(Call& call, CUdeviceptr* address, size_t bytes, unsig
   return status;
 }
 
-CUresult mem_alloc_host(Call& call, void** address, size_t bytes) {
+// A buffer that has its pages to itself can be closed to the CPU while a download is under way, however small it is.
+template <class... Flags>
+CUresult mem_alloc_host(Call& call, void** address, size_t bytes, Flags... flags) {
+  constexpr uint64_t kPageBytes = 4096;
+  static constinit std::atomic<int64_t> padding_left{16 << 20};
   Context* context = Contexts::get().current();
-  const CUresult status = allocate(call, bytes);
-  if (status == CUDA_SUCCESS && bytes != 0) {
-    call.watches.memory.add(described(call, address_of(*address), bytes, Allocator::pinned, Space::pinned, context), {},
-                            Fill::on_cpu);
-  }
+  uint64_t padding = padding_left > 0 && bytes < SIZE_MAX / 2 ? round_up(bytes, kPageBytes) - bytes : 0;
+  const CUresult status = allocate(call, bytes, padding, [&](uint64_t extra) {
+    return call.forward_with(address, size_t{bytes + extra}, flags...);
+  });
+  if (status != CUDA_SUCCESS || bytes == 0) return status;
+  padding_left -= static_cast<int64_t>(padding);
+  Allocation buffer = described(call, address_of(*address), bytes, Allocator::pinned, Space::pinned, context);
+  buffer.owns_its_pages = buffer.address % kPageBytes == 0 && (bytes + padding) % kPageBytes == 0;
+  buffer.red_zone = padding;
+  call.watches.memory.add(buffer, {}, Fill::on_cpu);
   return status;
-}
-
-CUresult mem_host_alloc(Call& call, void** address, size_t bytes, unsigned /*flags*/) {
-  return mem_alloc_host(call, address, bytes);
 }
 
 // Programs try this and carry on without it, so a failure is not reported. The memory is theirs, and keeps its bytes.
@@ -157,7 +163,23 @@ template <class... Arguments>
 CUresult adopt(Call& call, Arguments... /*unused*/) {
   const CUresult status = call.forward();
   if (status == CUDA_SUCCESS) call.engine.use().session().count(Counter::allocations_left_alone);
+  host_activity::memory_is_shared = true;
   return status;
+}
+
+CUresult export_memory(Call& call, void* /*handle*/, CUdeviceptr address) {
+  call.watches.memory.note_shared(address);
+  host_activity::memory_is_shared = true;
+  return call.forward();
+}
+
+CUresult create_texture(Call& call, CUtexObject* /*texture*/, const CUDA_RESOURCE_DESC* memory,
+                        const void* /*sampling*/, const void* /*view*/) {
+  if (memory != nullptr && memory->resType == CU_RESOURCE_TYPE_LINEAR)
+    call.watches.memory.note_shared(memory->res.linear.devPtr);
+  if (memory != nullptr && memory->resType == CU_RESOURCE_TYPE_PITCH2D)
+    call.watches.memory.note_shared(memory->res.pitch2D.devPtr);
+  return call.forward();
 }
 
 // The program must see the size that it asked for.
@@ -199,8 +221,8 @@ constexpr auto import_pointer = adopt<void*, void*, void*>;
 GPUCHECK_HOOK("cuMemAlloc", "_v2", 3020, mem_alloc);
 GPUCHECK_HOOK("cuMemAllocPitch", "_v2", 3020, mem_alloc_pitch);
 GPUCHECK_HOOK("cuMemAllocManaged", "", 6000, mem_alloc_managed);
-GPUCHECK_HOOK("cuMemAllocHost", "_v2", 3020, mem_alloc_host);
-GPUCHECK_HOOK("cuMemHostAlloc", "", 2020, mem_host_alloc);
+GPUCHECK_HOOK("cuMemAllocHost", "_v2", 3020, mem_alloc_host<>);
+GPUCHECK_HOOK("cuMemHostAlloc", "", 2020, mem_alloc_host<unsigned>);
 GPUCHECK_HOOK("cuMemHostRegister", "_v2", 6050, mem_host_register);
 GPUCHECK_STREAM_HOOK("cuMemAllocAsync", "", "_ptsz", 11020, mem_alloc_async);
 GPUCHECK_STREAM_HOOK("cuMemAllocFromPoolAsync", "", "_ptsz", 11020, mem_alloc_from_pool);
@@ -211,6 +233,9 @@ GPUCHECK_HOOK("cuIpcOpenMemHandle", "_v2", 11000, import_ipc);
 GPUCHECK_HOOK("cuMemPoolImportPointer", "", 11020, import_pointer);
 GPUCHECK_HOOK("cuExternalMemoryGetMappedBuffer", "", 10000, import_pointer);
 GPUCHECK_HOOK("cuGraphicsResourceGetMappedPointer", "_v2", 3020, import_pointer);
+GPUCHECK_HOOK("cuIpcGetMemHandle", "", 4010, export_memory);
+GPUCHECK_HOOK("cuMemPoolExportPointer", "", 11020, export_memory);
+GPUCHECK_HOOK("cuTexObjectCreate", "", 5000, create_texture);
 GPUCHECK_HOOK("cuMemGetAddressRange", "_v2", 3020, get_address_range);
 GPUCHECK_HOOK("cuPointerGetAttribute", "", 4000, get_pointer_attribute);
 GPUCHECK_HOOK("cuPointerGetAttributes", "", 7000, get_pointer_attributes);

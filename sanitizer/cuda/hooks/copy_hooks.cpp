@@ -16,7 +16,10 @@ CUresult transfer(Call& call, std::span<const Copy> copies, std::optional<CUstre
   Watches& watches = call.engine.use().watches;
   const Queue queue = queue_for(call.stream(stream.value_or(nullptr)));
   // A captured copy is checked whenever its graph is launched.
-  if (queue.backend == nullptr) return call.forward();
+  if (queue.backend == nullptr) {
+    for (const Copy& copy : copies) watches.copies.captured(copy);
+    return call.forward();
+  }
 
   std::vector<CopyWatch::Plan> plans;
   bool faulty = false;
@@ -145,6 +148,12 @@ CUresult write_value(Call& call, CUstream stream, Address to, Value /*value*/, u
 CUresult batch_operations(Call& call, CUstream stream, unsigned count, const CUstreamBatchMemOpParams* operations,
                           unsigned /*flags*/) {
   std::vector<Copy> writes;
+  // Some of the operations may wait for a value.
+  if (const Queue queue = queue_for(call.stream(stream)); queue.backend != nullptr) {
+    const std::lock_guard lock(call.watches.session.mutex);
+    call.watches.session.order.stream_waits(queue, call.watches.session.order.everything());
+    call.watches.traffic.host_work_queued(queue);
+  }
   for (const CUstreamBatchMemOpParams& operation : std::span(operations, operations != nullptr ? count : 0)) {
     const bool is_wide = operation.operation == CU_STREAM_MEM_OP_WRITE_VALUE_64;
     if (!is_wide && operation.operation != CU_STREAM_MEM_OP_WRITE_VALUE_32) continue;

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "checks/setup_causes.hpp"
 #include "cuda/driver_call.hpp"
 
 namespace gpucheck::cuda {
@@ -49,6 +50,9 @@ CUresult init(Call& call, unsigned /*flags*/) {
   if (status == CUDA_SUCCESS) {
     call.engine.use();
     Contexts::get();
+  } else if (const auto* cause = setup::cause_of(status, std::getenv("CUDA_VISIBLE_DEVICES") != nullptr)) {
+    call.watches.session.reporter.note(
+        fmt::format("CUDA did not start. {} `gpucheck doctor` tells more.", cause->meaning), false);
   }
   return status;
 }

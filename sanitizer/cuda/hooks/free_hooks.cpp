@@ -5,9 +5,15 @@
 namespace gpucheck::cuda {
 namespace {
 
+void note_wait(Call& call, Clock::time_point start) {
+  call.waited(Wait::Kind::free, start, [](Order& order) { return order.everything(); });
+}
+
 // Forwards a free that the quarantine has no part in.
 CUresult forward_free(Call& call, Address address, Allocator deallocator, const AllocationPtr& buffer) {
+  const auto start = Clock::now();
   const CUresult status = call.forward();
+  if (status == CUDA_SUCCESS && deallocator != Allocator::stream_ordered) note_wait(call, start);
   if (status == CUDA_ERROR_INVALID_VALUE || status == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED) {
     // Libraries unregister memory just in case.
     const bool is_probe = deallocator == Allocator::registered && call.stack()->origin != Origin::program;
@@ -26,13 +32,15 @@ CUresult mem_free(Call& call, CUdeviceptr address) {
   if (refused) return CUDA_ERROR_INVALID_VALUE;
 
   // cuMemFree waits for the device, and programs rely on that, so a free that is put off must wait too.
+  const auto start = Clock::now();
   auto* owner = buffer ? static_cast<Context*>(buffer->backend) : nullptr;
   if (owner == nullptr || !buffer->judged || buffer->allocator == Allocator::stream_ordered || captures != 0 ||
       Contexts::get().exiting() || Contexts::get().current() != owner ||
       !Context::Idle(*owner).wait(Patience::kLimit)) {
     return forward_free(call, address, Allocator::plain, buffer);
   }
-  call.watches.session.collect();
+  note_wait(call, start);
+  const OwnTime own_time;
   const MemoryWatch::Retired retired = memory.retire(buffer, owner->own_queue(), call.stack(), nullptr);
   if (retired.checks) retired.checks->wait(Patience::kLimit);
   call.watches.session.collect();
@@ -87,7 +95,12 @@ void free_in_lanes(Call& call, CUstream only_lane) {
 }
 
 CUresult destroy_stream(Call& call, CUstream stream) {
-  if (stream != nullptr) free_in_lanes(call, stream);
+  if (stream == nullptr) return call.forward();
+  free_in_lanes(call, stream);
+  {
+    const std::lock_guard lock(call.watches.session.mutex);
+    call.watches.session.order.forget_stream(stream);
+  }
   return call.forward();
 }
 

@@ -67,7 +67,7 @@ CUresult instantiate(Call& call, CUgraphExec* exec, CUgraph graph, uint64_t flag
   }
   const CUresult status = prepare_unpatched(call);
   if (status != CUDA_SUCCESS || context == nullptr) return status;
-  auto model = std::make_shared<GraphModel>(*context, graph, flags);
+  auto model = std::make_shared<GraphModel>(*context, call.watches.copies, graph, flags);
   const std::lock_guard lock(graphs().mutex);
   graphs().models[*exec] = std::move(model);
   return status;
@@ -179,6 +179,16 @@ class GraphLauncher : public Launcher {
   Queue queue_;
 };
 
+// What such a graph reads, waits for and signals is not known, so it is taken to be everything.
+void note_unknown_work(Watches& watches, Queue queue) {
+  const std::lock_guard lock(watches.session.mutex);
+  Order& order = watches.session.order;
+  watches.traffic.contents.unseen_launch();
+  watches.traffic.host_work_queued(queue);
+  order.stream_waits(queue, order.everything());
+  order.forget_events();
+}
+
 CUresult launch(Call& call, CUgraphExec exec, CUstream stream) {
   Watches& watches = call.engine.use().watches;
   const Queue queue = queue_for(call.stream(stream));
@@ -188,13 +198,16 @@ CUresult launch(Call& call, CUgraphExec exec, CUstream stream) {
   if (!model) {
     watches.session.count(Counter::launches);
     watches.session.count(Counter::launches_skipped);
+    note_unknown_work(watches, queue);
     status = forward_unpatched(call);
   } else {
     const std::lock_guard lock(model->mutex);
     const GraphModel::Work& work = model->work();
+    if (work.deals_with_host || !work.is_complete) note_unknown_work(watches, queue);
     std::vector<CopyWatch::Plan> plans;
     for (Copy copy : work.copies) {
       copy.queue = queue;
+      copy.in_graph = true;
       plans.push_back(watches.copies.plan(copy, call.stack()));
     }
     GraphLauncher launcher(call, *model, queue);

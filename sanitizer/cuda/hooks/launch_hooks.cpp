@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <boost/core/demangle.hpp>
 
 #include "cuda/covered_launches.hpp"
 #include "cuda/driver_call.hpp"
@@ -19,12 +20,23 @@ struct Geometry {
   uint64_t threads() const { return uint64_t{block[0]} * block[1] * block[2]; }
 };
 
+bool is_filtered_out(Kernel& kernel, Session& session) {
+  if (!session.options.filters_kernels()) return false;
+  std::call_once(kernel.filtered, [&] {
+    kernel.is_wanted = session.options.wants_kernel(kernel.name, boost::core::demangle(kernel.name.c_str()));
+    if (!kernel.is_wanted) session.reporter.note("Some kernels were not traced, because of the kernel filters.");
+  });
+  return !kernel.is_wanted;
+}
+
 class KernelLauncher : public Launcher {
  public:
   KernelLauncher(Call& call, Context& context, Kernel& kernel, CUstream stream)
       : call_(call), context_(context), kernel_(kernel), stream_(stream) {}
 
-  bool can_trace() override { return context_.tracer.can_trace(kernel_); }
+  bool can_trace() override {
+    return context_.tracer.can_trace(kernel_) && !is_filtered_out(kernel_, call_.watches.session);
+  }
 
   bool run() override {
     auto admitted = context_.tracer.admit(kernel_.module);

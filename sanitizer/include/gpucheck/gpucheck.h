@@ -66,6 +66,10 @@ typedef struct gpucheck_api {
   gpucheck_residency (*residency_of)(const void* address);
   size_t (*unwritten_bytes)(const void* address, size_t bytes, void* stream);
   uint64_t (*counter)(const char* name);
+  void (*forbid_transfers)(int begins);
+  void (*pinned)(int device, const void* address, size_t bytes);
+  void (*copied)(void);
+  void (*allocation_failed)(int device, size_t bytes, size_t free_bytes);
 } gpucheck_api;
 
 /* The engine's table, or NULL when it is not loaded or GPUCHECK_DISABLE is defined. */
@@ -116,6 +120,15 @@ static inline uint64_t gpucheck_counter(const char* name) {
   return gpucheck_engine() ? gpucheck_engine()->counter(name) : 0;
 }
 
+/* Between these two, each upload, download and wait of this thread is an error. Guards may nest. */
+static inline void gpucheck_transfer_guard_begin(void) {
+  if (gpucheck_engine()) gpucheck_engine()->forbid_transfers(1);
+}
+
+static inline void gpucheck_transfer_guard_end(void) {
+  if (gpucheck_engine()) gpucheck_engine()->forbid_transfers(0);
+}
+
 /* ---- For memory pools ---- */
 
 /* A block of a larger allocation was handed out for use on `stream`. It is poisoned there, and has its own bounds. */
@@ -144,6 +157,17 @@ static inline void gpucheck_allocated(int device, const void* address, size_t by
   if (gpucheck_engine()) gpucheck_engine()->allocated(device, address, bytes, red_zone, stream);
 }
 
+/* It becomes a finding only if the program does not recover. */
+static inline void gpucheck_allocation_failed(int device, size_t bytes, size_t free_bytes) {
+  if (gpucheck_engine()) gpucheck_engine()->allocation_failed(device, bytes, free_bytes);
+}
+
+/* Pinned host memory, which has the pages that it touches to itself. As on a GPU, a copy to or from it counts as
+ * unfinished until the host has waited for its stream. It is freed with gpucheck_freeing. */
+static inline void gpucheck_pinned(int device, const void* address, size_t bytes) {
+  if (gpucheck_engine()) gpucheck_engine()->pinned(device, address, bytes);
+}
+
 /* Call these three before the work. They return 0 when it is faulty and must not be carried out. Freed memory counts
  * as freed until it is allocated again, so a device that is slow to reuse addresses finds more. */
 static inline int gpucheck_freeing(const void* address, void* stream) {
@@ -159,6 +183,11 @@ static inline int gpucheck_setting(int device, void* to, size_t bytes, void* str
   return gpucheck_engine() ? gpucheck_engine()->setting(device, to, bytes, stream) : 1;
 }
 
+/* The bytes of this thread's last gpucheck_copying have moved. */
+static inline void gpucheck_copied(void) {
+  if (gpucheck_engine()) gpucheck_engine()->copied();
+}
+
 /* Later work on `stream` runs after the work queued on `for_stream` so far. */
 static inline void gpucheck_stream_waits(int device, void* stream, void* for_stream) {
   if (gpucheck_engine()) gpucheck_engine()->stream_waits(device, stream, for_stream);
@@ -171,6 +200,18 @@ static inline void gpucheck_synchronized(int device, void* stream) {
 
 #ifdef __cplusplus
 }
+
+namespace gpucheck {
+
+/* A transfer guard for a scope. */
+struct TransferGuard {
+  TransferGuard() { gpucheck_transfer_guard_begin(); }
+  ~TransferGuard() { gpucheck_transfer_guard_end(); }
+  TransferGuard(const TransferGuard&) = delete;
+  TransferGuard& operator=(const TransferGuard&) = delete;
+};
+
+}  // namespace gpucheck
 #endif
 /* NOLINTEND(modernize-*) */
 

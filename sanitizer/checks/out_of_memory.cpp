@@ -1,0 +1,64 @@
+#include "checks/out_of_memory.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/copy_record.hpp"
+
+namespace gpucheck {
+namespace {
+
+constexpr size_t kSitesShown = 8;
+constexpr size_t kMinGrowthSteps = 4;
+
+struct Holder {
+  const Stack* stack = nullptr;
+  Cost held;
+  Cost duplicates;
+  std::set<uint64_t> launches;  // made before each allocation
+};
+
+}  // namespace
+
+void explain_out_of_memory(Finding& finding, const std::vector<AllocationPtr>& live, uint64_t pool_bytes,
+                           Ledger& ledger) {
+  std::map<const Stack*, Holder> by_site;
+  std::set<uint64_t> contents;
+  Cost total;
+  uint64_t in_pools = 0;
+  for (const AllocationPtr& buffer : live) {
+    Holder& holder = by_site[buffer->allocated_at];
+    holder.stack = buffer->allocated_at;
+    holder.held += {1, buffer->bytes};
+    holder.launches.insert(buffer->allocated_launch);
+    total += {1, buffer->bytes};
+    if (buffer->allocator == Allocator::pool_block) in_pools += buffer->bytes;
+    const CopyRecord* copy = buffer->last_copy.get();
+    if (copy != nullptr && copy->intact && copy->content && !contents.insert(*copy->content).second) {
+      holder.duplicates += {1, copy->extent.bytes()};
+    }
+  }
+  if (live.empty()) return;
+  std::string note =
+      fmt::format("This process holds {} in {}.", size_text(total.bytes), count_of(total.calls, "buffer"));
+  if (pool_bytes > in_pools) note += fmt::format(" Its pools keep another {} spare.", size_text(pool_bytes - in_pools));
+  finding.notes.push_back(std::move(note));
+
+  std::vector<Holder> holders;
+  holders.reserve(by_site.size());
+  for (auto& [stack, holder] : by_site) holders.push_back(std::move(holder));
+  std::ranges::sort(holders, std::greater{}, [](const Holder& holder) { return holder.held.bytes; });
+  holders.resize(std::min(holders.size(), kSitesShown));
+  for (const auto& [stack, held, duplicates, launches] : holders) {
+    std::string text = fmt::format("{} in {}", size_text(held.bytes), count_of(held.calls, "buffer"));
+    if (launches.size() >= kMinGrowthSteps && 2 * held.calls > ledger.memory_at(stack).allocations) {
+      text += ", growing as the program runs";
+    }
+    if (duplicates.calls != 0) text += fmt::format(", with {} of duplicates", size_text(duplicates.bytes));
+    finding.sites.emplace_back(std::move(text), stack);
+  }
+}
+
+}  // namespace gpucheck

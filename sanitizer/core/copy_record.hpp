@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "core/extent.hpp"
+#include "core/stacks.hpp"
+
+namespace gpucheck {
+
+// The latest upload to a device buffer or download from it, and what has become of those bytes since.
+struct CopyRecord {
+  Extent extent;
+  const Stack* stack = nullptr;
+  bool is_upload = false;
+  std::optional<uint64_t> content;  // a hash of every byte, with the size and the device
+  bool intact = true;               // nothing can have written to the buffer
+  bool live = true;
+  bool unread = false;
+  uint64_t unseen_launches = 0;    // how many had been made when it was uploaded
+  uint64_t* counted_in = nullptr;  // a count of needless copies, from which it is taken back if it is then changed
+};
+
+}  // namespace gpucheck

@@ -1,0 +1,180 @@
+#include "watch/flight_watch.hpp"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "checks/async_race.hpp"
+
+namespace gpucheck {
+namespace {
+
+constexpr size_t kMaxFlights = 64;
+constexpr uint64_t kPageBytes = 4096;
+constexpr Seconds kClosingCost{25e-6};
+constexpr uint64_t kWholeFingerprintBytes = 256 << 10;
+constexpr uint64_t kSamples = 512;
+constexpr uint64_t kSampleBytes = 128;
+
+bool overlap(const Extent& a, const Extent& b) { return a.address < b.end() && b.address < a.end(); }
+
+// A large source is sampled, ends included: a buffer that is refilled changes all over.
+uint64_t fingerprint_of(const Extent& source) {
+  if (source.row_bytes <= kWholeFingerprintBytes) return XXH3_64bits(pointer_to(source.address), source.row_bytes);
+  uint64_t hash = 0;
+  for (uint64_t i = 0; i < kSamples; ++i) {
+    const Address sample = source.address + (source.row_bytes - kSampleBytes) * i / (kSamples - 1);
+    hash = XXH3_64bits_withSeed(pointer_to(sample), kSampleBytes, hash);
+  }
+  return hash;
+}
+
+// A system call that meets a closed page fails, so no page is closed that holds other data of the program's.
+Extent pages_to_close(const Extent& destination, const Allocation& buffer) {
+  // A framework keeps one array in each block, and rounds the block's size up to a power of two.
+  const bool is_alone = destination.address == buffer.address &&
+                        (destination.bytes() == buffer.bytes ||
+                         (buffer.allocated_at->origin == Origin::framework && 2 * destination.bytes() > buffer.bytes));
+  const Address first = round_up(destination.address, kPageBytes);
+  const Address end = is_alone && buffer.owns_its_pages ? round_up(destination.end(), kPageBytes)
+                                                        : destination.end() / kPageBytes * kPageBytes;
+  return first < end ? Extent{first, end - first} : Extent{};
+}
+
+}  // namespace
+
+template <class Visit>
+void FlightWatch::end_if(Visit ends) {
+  for (auto flight = flights_.begin(); flight != flights_.end();) {
+    if (ends(*flight)) {
+      open(*flight);
+      flight = flights_.erase(flight);
+    } else {
+      ++flight;
+    }
+  }
+}
+
+void FlightWatch::open(Flight& flight) {
+  if (flight.closed.empty()) return;
+  session_.addresses.close_pages(flight.closed, false);
+  opened_lately_[opened_++ % opened_lately_.size()] = std::exchange(flight.closed, {});
+  --closed_;
+}
+
+void FlightWatch::report(const Flight& flight, Finding finding) {
+  finding.about(*flight.buffer, flight.host.address, flight.host.end()).last_written_at = nullptr;
+  finding.ranges = flight.ranges.names();
+  session_.reporter.report(std::move(finding));
+}
+
+void FlightWatch::check_source(Flight& flight, const Stack* noticed_at) {
+  if (!flight.fingerprint || !flight.buffer->is_live() || *flight.fingerprint == fingerprint_of(flight.host)) return;
+  flight.fingerprint.reset();
+  report(flight, source_changed(flight.stack, noticed_at));
+}
+
+void FlightWatch::make_way_for(const CopyPlan& plan) {
+  const Extent& written = plan.copy.to.extent;
+  const Extent& read = plan.copy.from.extent;
+  for (Flight& flight : flights_) {
+    if (overlap(flight.closed, read) || overlap(flight.closed, written)) open(flight);
+    if (!overlap(flight.host, written)) continue;
+    check_source(flight, plan.stack);
+    flight.fingerprint.reset();
+  }
+  // A newer upload of the same bytes takes over, so that sending one buffer many times costs one look each.
+  end_if([&](Flight& flight) {
+    if (!flight.is_upload || !overlap(flight.host, read)) return false;
+    check_source(flight, plan.stack);
+    return true;
+  });
+}
+
+void FlightWatch::launched(const CopyPlan& plan) {
+  const AllocationPtr& buffer = plan.host_place().allocation;
+  const Extent& host = plan.host_extent();
+  std::erase_if(shared_work_, [&](Stamp work) { return session_.order.is_awaited(work); });
+  if (plan.faulty || !shared_work_.empty() || host_functions_ != 0 || plan.stack->origin == Origin::vendor ||
+      (buffer->allocator != Allocator::pinned && buffer->allocator != Allocator::registered)) {
+    return;
+  }
+  if (flights_.size() == kMaxFlights) {
+    // A download that is forgotten could later pass for the host's write, so it is remembered as work of unknown reach.
+    if (!flights_.front().is_upload) return host_is_shared_with(plan.stamp);
+    flights_.pop_front();
+  }
+  Flight flight{host, buffer, plan.stamp, plan.stack, current_ranges(), plan.is_upload()};
+  const auto takes_turn = [&](Seconds cost) {
+    return plan.copy.is_emulated || sites_[plan.stack].take(session_.race_budget, cost);
+  };
+  if (plan.is_upload()) {
+    const auto writes_it = [&](const Flight& other) { return !other.is_upload && overlap(other.host, host); };
+    const Seconds cost{2 * static_cast<double>(std::min(host.bytes(), kWholeFingerprintBytes)) / 10e9};
+    if (host.is_contiguous() && std::ranges::none_of(flights_, writes_it) && takes_turn(cost)) {
+      flight.fingerprint = fingerprint_of(host);
+    }
+  } else if (const Extent pages = host.is_contiguous() ? pages_to_close(host, *buffer) : Extent{}; !pages.empty()) {
+    ever_closed_ = true;
+    if (takes_turn(kClosingCost + Seconds{static_cast<double>(pages.bytes()) / 50e9}) &&
+        session_.addresses.close_pages(pages, true)) {
+      flight.closed = pages;
+      ++closed_;
+    }
+  }
+  if (buffer->allocator == Allocator::registered) session_.addresses.watch_heap_block(buffer->address);
+  flights_.push_back(std::move(flight));
+}
+
+void FlightWatch::land(const Stack* noticed_at) {
+  end_if([&](Flight& flight) {
+    if (!session_.order.is_awaited(flight.stamp)) return false;
+    check_source(flight, noticed_at);
+    return true;
+  });
+}
+
+void FlightWatch::land_all() {
+  end_if([](const Flight& /*flight*/) { return true; });
+}
+
+void FlightWatch::host_is_shared_with(Stamp work) {
+  end_if([&](Flight& flight) {
+    check_source(flight, nullptr);
+    // Its own end may be on another stream, and still bring bytes that the host did not write.
+    if (!flight.is_upload && flight.stamp.stream != work.stream) shared_work_.push_back(flight.stamp);
+    return true;
+  });
+  std::erase_if(shared_work_,
+                [&](Stamp older) { return older.stream == work.stream || session_.order.is_awaited(older); });
+  shared_work_.push_back(work);
+}
+
+void FlightWatch::touched(const Extent& accessed, bool wrote, const Stack* stack) {
+  for (Flight& flight : flights_) {
+    if (!overlap(flight.closed, accessed)) continue;
+    open(flight);
+    if (stack != nullptr && overlap(flight.host, accessed))
+      report(flight, destination_touched(flight.stack, wrote, stack));
+  }
+}
+
+bool FlightWatch::is_closed(Address address) const {
+  return std::ranges::any_of(flights_, [&](const Flight& flight) { return overlap(flight.closed, {address, 1}); });
+}
+
+bool FlightWatch::was_closed_lately(Address address) const {
+  return std::ranges::any_of(opened_lately_, [&](const Extent& pages) { return overlap(pages, {address, 1}); });
+}
+
+void FlightWatch::freeing(const Extent& memory, bool driver_waits, const Stack* stack) {
+  end_if([&](Flight& flight) {
+    if (!overlap(flight.buffer->whole(), memory)) return false;
+    check_source(flight, stack);
+    report(flight, freed_in_flight(flight.stack, driver_waits, stack));
+    return true;
+  });
+}
+
+}  // namespace gpucheck

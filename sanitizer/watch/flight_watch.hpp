@@ -1,0 +1,73 @@
+// Asynchronous copies to and from pinned memory, from their call until the program has waited for them.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "core/session.hpp"
+#include "watch/copy.hpp"
+
+namespace gpucheck {
+
+// A source is fingerprinted, and a destination's pages are closed to the CPU. Call it with the session's lock held.
+class FlightWatch {
+ public:
+  explicit FlightWatch(Session& session) : session_(session) {}
+
+  // Safe without the lock.
+  bool has_closed_pages() const { return closed_.load(std::memory_order_relaxed) != 0; }
+  bool has_ever_closed_pages() const { return ever_closed_; }
+
+  bool empty() const { return flights_.empty(); }
+
+  // Before any copy is queued, and after an asynchronous one was.
+  void make_way_for(const CopyPlan& plan);
+  void launched(const CopyPlan& plan);
+
+  // Ends the flights that the host has now waited for.
+  void land(const Stack* noticed_at);
+  void land_all();
+
+  // `work` may touch host memory or signal the host by itself, so nothing about it can be judged until it is waited
+  // for.
+  void host_is_shared_with(Stamp work);
+  void host_function_queued() { ++host_functions_; }
+  void host_function_ended() { --host_functions_; }
+
+  // Opens the pages, so that the access can go ahead. Without a stack it is the driver's, and no fault.
+  void touched(const Extent& accessed, bool wrote, const Stack* stack);
+  bool is_closed(Address address) const;
+  uint64_t pages_opened() const { return opened_; }
+  bool was_closed_lately(Address address) const;
+  void freeing(const Extent& memory, bool driver_waits, const Stack* stack);
+
+ private:
+  struct Flight {
+    Extent host;
+    AllocationPtr buffer;
+    Stamp stamp;
+    const Stack* stack;
+    Ranges ranges;
+    bool is_upload;
+    std::optional<uint64_t> fingerprint;
+    Extent closed;
+  };
+
+  template <class Visit>
+  void end_if(Visit ends);
+  void check_source(Flight& flight, const Stack* noticed_at);
+  void open(Flight& flight);
+  void report(const Flight& flight, Finding finding);
+
+  Session& session_;
+  std::deque<Flight> flights_;
+  std::unordered_map<const Stack*, SiteTurn> sites_;
+  std::vector<Stamp> shared_work_;  // the latest on each stream
+  uint64_t host_functions_ = 0;
+  std::atomic<uint32_t> closed_{0};
+  std::atomic<bool> ever_closed_{false};
+  std::array<Extent, 64> opened_lately_;
+  size_t opened_ = 0;
+};
+
+}  // namespace gpucheck

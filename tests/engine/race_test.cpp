@@ -1,0 +1,172 @@
+#include <random>
+
+#include "streams.hpp"
+
+namespace engine_tests {
+
+constexpr size_t kBytes = kCount * sizeof(float);
+
+TEST_CASE("Order agrees with a graph of every dependency", "[races]") {
+  constexpr int kStreams = 4;
+  std::mt19937 random(7);
+  StreamRig rig;
+  std::vector<Stamp> works;
+  std::array<std::set<size_t>, kStreams> behind;
+  std::array<std::set<size_t>, 2> events;
+  std::set<size_t> awaited;
+  for (auto& event : events) rig.order().record(&event, rig.on(0));
+  for (int step = 0; step < 300; ++step) {
+    const int stream = static_cast<int>(random() % kStreams);
+    auto& event = events[random() % events.size()];
+    const auto action = random() % 16;
+    if (action < 8) {
+      behind[stream].insert(works.size());
+      works.push_back(rig.order().issue(rig.on(stream)));
+    } else if (action < 12) {
+      rig.order().record(&event, rig.on(stream));
+      event = behind[stream];
+    } else if (action < 15) {
+      rig.order().stream_waits(rig.on(stream), rig.order().event(&event));
+      behind[stream].insert(event.begin(), event.end());
+    } else {
+      rig.order().host_waited(rig.order().event(&event));
+      awaited.insert(event.begin(), event.end());
+    }
+    const uint32_t index = rig.order().issue(rig.on(stream)).stream;
+    size_t wrong = 0;
+    for (size_t work = 0; work < works.size(); ++work) {
+      if (rig.order().precedes(works[work], index) != (awaited.contains(work) || behind[stream].contains(work)))
+        ++wrong;
+    }
+    REQUIRE(wrong == 0);
+  }
+}
+
+TEST_CASE("The legacy stream is in order with blocking streams only", "[races]") {
+  struct Device : EmulatedBackend {
+    using EmulatedBackend::EmulatedBackend;
+    StreamKind kind_of(void* stream) const override { return static_cast<StreamKind>(address_of(stream)); }
+  } device("device", 0, tags_for_seed(1));
+  const auto on = [&](StreamKind kind) { return Queue{&device, pointer_to(static_cast<Address>(kind))}; };
+  Order order;
+  const Stamp blocking = order.issue(on(StreamKind::blocking));
+  const Stamp independent = order.issue(on(StreamKind::independent));
+  const Stamp legacy = order.issue(on(StreamKind::legacy));
+  CHECK(order.precedes(blocking, legacy.stream));
+  CHECK(!order.precedes(independent, legacy.stream));
+  CHECK(order.precedes(legacy, order.issue(on(StreamKind::blocking)).stream));
+  CHECK(!order.precedes(legacy, order.issue(on(StreamKind::independent)).stream));
+}
+
+TEST_CASE("A source may change only once its own stream was waited for", "[races]") {
+  const int awaited_stream = GENERATE(1, 2);
+  StreamRig rig;
+  float* source = rig.pinned();
+  const Stack* upload = rig.here();
+  const Stack* last_wait = rig.here();
+  rig.queue_copy(upload, rig.allocate(), source, kBytes, 1);
+  rig.wait(rig.here(), awaited_stream);
+  source[7] = 2;
+  rig.wait(last_wait, 1);
+  if (awaited_stream == 1) {
+    CHECK(rig.checks().empty());
+  } else {
+    CHECK(rig.only("async-race").stack == upload);
+    CHECK(rig.only("async-race").noticed_at == last_wait);
+  }
+}
+
+TEST_CASE("Writes that are no race", "[races]") {
+  StreamRig rig;
+  float* device = rig.ones();
+  SECTION("to a pageable source") {
+    std::vector<float> source(kCount);
+    rig.queue_copy(rig.here(), device, source.data(), kBytes);
+    source[0] = 2;
+    rig.wait(rig.here());
+  }
+  SECTION("by a later download") {
+    float* relay = rig.pinned();
+    rig.queue_copy(rig.here(), rig.allocate(), relay, kBytes);
+    rig.queue_copy(rig.here(), relay, device, kBytes);
+  }
+  SECTION("by a host function that was queued first") {
+    float* source = rig.pinned();
+    rig.watches.traffic.flights.host_function_queued();
+    rig.queue_copy(rig.here(), device, source, kBytes);
+    source[0] = 2;
+  }
+  rig.wait(rig.here());
+  CHECK(rig.checks().empty());
+}
+
+TEST_CASE("A destination is closed until it is waited for, or touched", "[races]") {
+  StreamRig rig;
+  float* result = rig.pinned(1);
+  rig.queue_copy(rig.here(), result, rig.ones(), sizeof(float));
+  CHECK(rig.addresses.closed.bytes() == 4096);
+  SECTION("waited for") {
+    rig.wait(rig.here());
+    CHECK(rig.checks().empty());
+  }
+  SECTION("touched") {
+    const Stack* access = rig.here();
+    rig.watches.traffic.flights.touched({address_of(result), 1}, false, access);
+    CHECK(rig.only("async-race").raced_at == access);
+  }
+  SECTION("freed") {
+    rig.watches.memory.plan_free(address_of(result), Allocator::pinned, rig.here());
+    CHECK(rig.only("async-race").severity == Severity::warning);
+  }
+  CHECK(rig.addresses.closed.empty());
+}
+
+TEST_CASE("No page is closed that holds other data", "[races]") {
+  StreamRig rig;
+  float* results = rig.pinned(4096);
+  rig.queue_copy(rig.here(), results + 10, rig.ones(3000), 3000 * sizeof(float));
+  CHECK(rig.addresses.closed.address == address_of(results + 1024));
+  CHECK(rig.addresses.closed.bytes() == 4096);
+}
+
+TEST_CASE("A block races with its last owner until the streams are put in order", "[races]") {
+  enum class Ordered { never, before_the_free, before_the_next_use };
+  const Ordered ordered = GENERATE(Ordered::never, Ordered::before_the_free, Ordered::before_the_next_use);
+  StreamRig rig;
+  float* block = rig.allocate();
+  const auto order_if = [&](Ordered when) {
+    if (ordered == when) rig.order().stream_waits(rig.on(0), Order::Frontier(rig.order().frontier(rig.on(1))));
+  };
+  const Stack* late_reader = rig.here();
+  rig.watches.memory.add_block(address_of(block), kBytes, rig.on(0), true);
+  rig.work(rig.here(), block);
+  rig.work(late_reader, rig.allocate(), block, 1);
+  order_if(Ordered::before_the_free);
+  rig.watches.memory.free_block(address_of(block));
+  rig.watches.memory.add_block(address_of(block), kBytes, rig.on(0), true);
+  // Poison would itself overwrite what the other stream has yet to read.
+  CHECK(std::isnan(block[0]) == (ordered == Ordered::before_the_free));
+  order_if(Ordered::before_the_next_use);
+  rig.work(rig.here(), block);
+  if (ordered == Ordered::never) {
+    CHECK(rig.only("async-race").stack == late_reader);
+  } else {
+    CHECK(rig.checks().empty());
+  }
+}
+
+TEST_CASE("A graph's copy from a freed host buffer is a use after free", "[races]") {
+  StreamRig rig;
+  const std::vector<float> source(kCount);
+  Copy copy{.to = {{address_of(rig.allocate()), kBytes}, Claim::either},
+            .from = {{address_of(source.data()), kBytes}, Claim::either},
+            .queue = rig.queue};
+  const Stack* free = rig.here();
+  rig.watches.copies.captured(copy);
+  rig.watches.copies.heap_block_freed(copy.from.extent, free);
+  rig.watches.copies.taken_by_graph(copy);
+  CHECK(rig.watches.copies.plan(copy, rig.here()).faulty);
+  CHECK(rig.only("use-after-free").freed_at == free);
+}
+
+}  // namespace engine_tests
