@@ -15,6 +15,11 @@ class EmulatedBackend : public Backend {
 
   const std::string& name() const override { return name_; }
 
+  // As in CUDA, the null stream is in order with all others.
+  StreamKind kind_of(void* stream) const override {
+    return stream == nullptr ? StreamKind::legacy : StreamKind::blocking;
+  }
+
   bool fill(void* /*stream*/, std::span<const Job> jobs) override {
     for (const Job& job : jobs) run_on_cpu(job, tags_, view_offset_);
     return true;

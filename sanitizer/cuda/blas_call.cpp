@@ -18,7 +18,10 @@ void* cached(const void* place, const void* what, Find find) {
     const void* what;
     void* function;
   };
-  static thread_local std::array<Answer, 256> answers{};
+  // Not itself thread_local: a library that is loaded late gets little room for that.
+  static thread_local std::array<Answer, 256>* cache = nullptr;
+  if (cache == nullptr) cache = new std::array<Answer, 256>{};
+  auto& answers = *cache;
   const size_t home = (address_of(place) ^ address_of(what) << 7) * 0x9E3779B97F4A7C15 >> 56;
   for (size_t probe = 0;; ++probe) {
     Answer& answer = answers[(home + probe) % answers.size()];

@@ -30,13 +30,13 @@ TEST_CASE("A transfer is redundant only if no byte differs", "[advice]") {
     for (int step = 0; step < kRepeats; ++step) {
       if (changes) host.back() += 1;
       rig.priced_copy(upload, data, host.data(), kLargeBytes);
-      rig.work(rig.here(), out, data);
+      rig.work(out, data);
     }
   }
   SECTION("it comes straight back") {
     expected = "40 transfers completed a round trip between the host and the device, with no change in between";
     for (int step = 0; step < kRepeats; ++step) {
-      rig.work(rig.here(), data, step == 0 ? nullptr : data, 0, kLargeCount);
+      rig.work(data, step == 0 ? nullptr : data, 0, kLargeCount);
       rig.priced_copy(download, host.data(), data, kLargeBytes);
       if (changes) host.back() += 1;
       rig.priced_copy(upload, data, host.data(), kLargeBytes);
@@ -45,7 +45,7 @@ TEST_CASE("A transfer is redundant only if no byte differs", "[advice]") {
   SECTION("it is downloaded again") {
     expected = "39 downloads fetched bytes that had not changed since the last one";
     for (int step = 0; step < kRepeats; ++step) {
-      if (changes || step == 0) rig.work(rig.here(), data, nullptr, 0, kLargeCount);
+      if (changes || step == 0) rig.work(data, nullptr, 0, kLargeCount);
       rig.priced_copy(download, host.data(), data, kLargeBytes);
     }
   }
@@ -54,7 +54,7 @@ TEST_CASE("A transfer is redundant only if no byte differs", "[advice]") {
     for (int step = 0; step < kRepeats; ++step) {
       host.back() += 1;
       rig.priced_copy(upload, data, host.data(), kLargeBytes);
-      rig.work(rig.here(), data, nullptr, 0, changes ? kLargeCount - 1 : kLargeCount);
+      rig.work(data, nullptr, 0, changes ? kLargeCount - 1 : kLargeCount);
     }
   }
   CHECK(advice_of(rig) == (changes ? "" : expected));
@@ -65,7 +65,8 @@ TEST_CASE("Buffers that start alike are duplicates only while none is changed", 
   const std::vector<float> host(kLargeCount / 4, 3);
   std::vector<float*> copies(55);
   const Stack* upload = rig.here();
-  for (float*& copy : copies) rig.priced_copy(upload, copy = rig.allocate(host.size()), host.data(), kLargeBytes / 4);
+  for (float*& copy : copies)
+    rig.priced_copy(upload, copy = rig.allocate(host.size(), Space::device, upload), host.data(), kLargeBytes / 4);
 
   SECTION("left alone, they explain a failed allocation") {
     rig.watches.errors.failed({.kind = Failure::Kind::allocation, .device = &rig.device}, rig.here());
@@ -73,7 +74,7 @@ TEST_CASE("Buffers that start alike are duplicates only while none is changed", 
     CHECK(rig.only("cuda-error").sites.at(0).first == "13.8 MiB in 55 buffers, with 13.5 MiB of duplicates");
   }
   SECTION("changed") {
-    for (float* copy : copies) rig.work(rig.here(), copy, copy);
+    for (float* copy : copies) rig.work(copy, copy);
     rig.watches.errors.failed({.kind = Failure::Kind::allocation, .device = &rig.device}, rig.here());
     rig.watches.errors.program_ends(1);
     CHECK(rig.only("cuda-error").sites.at(0).first == "13.8 MiB in 55 buffers");
@@ -90,12 +91,12 @@ TEST_CASE("A wait is redundant only if the host has no use for it", "[advice]") 
   const Stack* wait = rig.here();
   for (int step = 0; step < 1000; ++step) {
     const int stream = use == Use::another_stream ? step % 2 : 0;
-    rig.work(rig.here(), data, nullptr, stream);
+    rig.work(data, nullptr, stream);
     if (use == Use::download) rig.queue_copy(rig.here(), data, result, 4);
     rig.wait(wait, stream);
     if (use == Use::timing) host_activity::note(reinterpret_cast<const char*>(&advice_of) + 1);
   }
-  CHECK(advice_of(rig) == (use == Use::none ? "the host waited for the device 998 times, and used no result" : ""));
+  CHECK(advice_of(rig) == (use == Use::none ? "the host waited for the device 999 times, and used no result" : ""));
 }
 
 TEST_CASE("A small download is a stall on every step, and not now and then", "[advice]") {
@@ -104,7 +105,7 @@ TEST_CASE("A small download is a stall on every step, and not now and then", "[a
   float* data = rig.ones();
   float loss = 0;
   for (int step = 0; step < 1000 * period; ++step) {
-    rig.work(rig.here(), data, nullptr, 0, 1);
+    rig.work(data, nullptr, 0, 1);
     if (step % period == 0) rig.priced_copy(rig.here(), &loss, data, sizeof loss);
   }
   CHECK(advice_of(rig) == (period == 1 ? "a small download stalled the host on every step, 999 times in all" : ""));
@@ -120,7 +121,7 @@ TEST_CASE("Small copies could be one unless each feeds a launch with new data", 
   for (size_t i = 0; i < kCount; ++i) {
     host[0] += 0.25F;
     rig.priced_copy(rig.here(), data + i, &host[is_streamed ? 0 : i], sizeof(float));
-    if (is_streamed) rig.work(rig.here(), out, data, 0, 1);
+    if (is_streamed) rig.work(out, data, 0, 1);
   }
   CHECK(advice_of(rig) == (is_streamed ? "" : "1000 uploads of about 4 bytes each could be a few large ones"));
 }

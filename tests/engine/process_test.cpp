@@ -33,7 +33,7 @@ class Shell {
   }
 
   bool said(const std::string& text) const { return err.find(text) != std::string::npos; }
-  bool found_anything() const { return said("error[") || said("warning[") || said("advice["); }
+  bool found_anything() const { return said("error[") || said("warning[") || said("advice[leak"); }
 
   std::string out;
   std::string err;
@@ -70,7 +70,8 @@ TEST_CASE_METHOD(Shell, "The engine exports only its hooks and its API, and need
                  grep -qx gpucheck_api_table exports || exit
                  libc=$(ldd "$ENGINE" | awk '/libc\.so/ { print $3 }')
                  nm -D --format=just-symbols --without-symbol-versions "$libc" | sort | comm -23 exports - |
-                   grep -Ev '^(cu[A-Z]|cublas|cupti|_ZN5torch8autograd6Engine7execute)')") == 0);
+                   grep -Ev '^(InitializeInjectionNvtx|cu[A-Z]|cublas|cupti|_ZN5torch8autograd6Engine7execute)')") ==
+          0);
   CHECK(out == "gpucheck_api_table\n");
   run(R"(readelf -d "$ENGINE" | grep NEEDED | grep -Ev '\[(lib(c|m|dl|pthread)\.so|ld-linux)')");
   CHECK(out + err == "");

@@ -137,19 +137,19 @@ TEST_CASE("A block races with its last owner until the streams are put in order"
   const auto order_if = [&](Ordered when) {
     if (ordered == when) rig.order().stream_waits(rig.on(0), Order::Frontier(rig.order().frontier(rig.on(1))));
   };
-  const Stack* late_reader = rig.here();
   rig.watches.memory.add_block(address_of(block), kBytes, rig.on(0), true);
-  rig.work(rig.here(), block);
-  rig.work(late_reader, rig.allocate(), block, 1);
+  rig.work(block);
+  rig.work(rig.allocate(), block, 1);
   order_if(Ordered::before_the_free);
   rig.watches.memory.free_block(address_of(block));
   rig.watches.memory.add_block(address_of(block), kBytes, rig.on(0), true);
   // Poison would itself overwrite what the other stream has yet to read.
   CHECK(std::isnan(block[0]) == (ordered == Ordered::before_the_free));
   order_if(Ordered::before_the_next_use);
-  rig.work(rig.here(), block);
+  rig.work(block);
   if (ordered == Ordered::never) {
-    CHECK(rig.only("async-race").stack == late_reader);
+    const Finding& race = rig.only("async-race");
+    CHECK(std::set{race.stack, race.raced_at, race.freed_at, race.allocated_at}.size() == 4);
   } else {
     CHECK(rig.checks().empty());
   }

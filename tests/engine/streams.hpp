@@ -9,7 +9,7 @@ class StreamRig : public Rig {
  public:
   using Rig::Rig;
 
-  Queue on(int stream) { return {&device, pointer_to(stream)}; }
+  Queue on(int stream) { return {&device, pointer_to(stream + 1)}; }
 
   float* pinned(size_t count = kCount) {
     float* data = host_.emplace_front().data;
@@ -41,8 +41,7 @@ class StreamRig : public Rig {
     watches.session.collect();
   }
 
-  void work(const Stack* stack, const float* written, const float* read = nullptr, int stream = 0,
-            size_t count = kCount) {
+  void work(const float* written, const float* read = nullptr, int stream = 0, size_t count = kCount) {
     Operation operation{"work", {}, on(stream), false, true};
     if (read != nullptr) operation.operands.push_back({{address_of(read), count * sizeof(float)}, true, false});
     operation.operands.push_back({{address_of(written), count * sizeof(float)}, false, true});

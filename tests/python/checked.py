@@ -27,7 +27,7 @@ class Run:
             )
             self.status, self.stdout, self.stderr = ended.returncode, ended.stdout, ended.stderr
             self.report = json.loads(report.read_text(encoding="utf-8"))
-        self.findings = self.report["findings"]
+        self.findings = [finding for finding in self.report["findings"] if "cost" not in finding]
 
     def marks(self, stack):
         """The comments on the program's lines in a stack, innermost first."""

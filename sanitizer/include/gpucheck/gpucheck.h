@@ -4,7 +4,8 @@
  * by itself, so a CUDA program uses this API only to add what the driver does not know: names, pool blocks and the
  * operands of a launch. An emulated device, such as the runtime's CPU device, reports every event.
  *
- * All functions are thread-safe. A `stream` is a CUstream for CUDA memory, and any stable value on an emulated device.
+ * All functions are thread-safe. A `stream` is a CUstream for CUDA memory, and any stable value on an emulated device,
+ * where NULL is in order with all other streams.
  */
 #ifndef GPUCHECK_GPUCHECK_H
 #define GPUCHECK_GPUCHECK_H

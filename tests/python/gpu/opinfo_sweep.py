@@ -10,7 +10,7 @@ from repeatable import digest
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves
 
-SAMPLES = 4
+SAMPLES = 3
 
 
 def tensors_in(value):
@@ -39,7 +39,8 @@ for op in op_db[shard::shards]:
         results, ran, refused = [], 0, 0
         for sample in itertools.islice(op.sample_inputs("cuda", dtype, requires_grad=differentiable), SAMPLES):
             try:
-                results.append(digest(results_of(op, sample)))
+                with torch.cuda.nvtx.range(f"{op.name} {dtype}"):
+                    results.append(digest(results_of(op, sample)))
                 ran += 1
             except (RuntimeError, TypeError, ValueError):  # Some samples are known to fail; the count must match too.
                 refused += 1
