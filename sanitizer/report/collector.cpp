@@ -72,6 +72,8 @@ void Collector::close(Source& source) {
   }
   if (source.journal.is_torn()) note_damage(source, "its last line is incomplete");
   if (!source.journal.has_tally()) note_damage(source, "its counters are missing");
+  source.journal.tally().stop_requested = 0;
+  source.journal.tally().site_is_spared = 0;
   source.journal.abandon();
 }
 
@@ -210,11 +212,13 @@ void Collector::publish(Source& source, FindingRecord record) {
   if (finding.severity == Severity::advice) ++source.published_advice;
   if (entry.hidden || finding.in_baseline) return;
   if (identities_.insert(entry.identity).second) new_findings_.push_back(finding);
+  if (stops_on_error_ && finding.severity == Severity::error) source.journal.tally().stop_requested = 1;
 }
 
 void Collector::answer_about_site(Source& source, const Stack& addresses) {
   const std::optional<Suppressed> rule = triage_.spare(symbolizer_.resolve(addresses));
   if (rule) source.spared.push_back(*rule);
+  source.journal.tally().site_is_spared = rule ? 1 : 0;
 }
 
 void Collector::resolve_usage(Source& source) {
