@@ -24,12 +24,8 @@ constexpr const char* kFullDiskHint = "Set TMPDIR to a folder with room.";
 
 }  // namespace
 
-Collector::Collector(std::filesystem::path folder, std::string host, const Options& options)
-    : folder_(std::move(folder)),
-      host_(std::move(host)),
-      stops_on_error_(options.stop_on_error),
-      triage_(options),
-      symbolizer_(folder_) {
+Collector::Collector(std::filesystem::path folder, std::string host, Triage triage)
+    : folder_(std::move(folder)), host_(std::move(host)), triage_(std::move(triage)), symbolizer_(folder_) {
   if (triage_.spares_sites()) std::ofstream(folder_ / kAskAboutSitesFile).close();
 }
 
@@ -212,7 +208,7 @@ void Collector::publish(Source& source, FindingRecord record) {
   if (finding.severity == Severity::advice) ++source.published_advice;
   if (entry.hidden || finding.in_baseline) return;
   if (identities_.insert(entry.identity).second) new_findings_.push_back(finding);
-  if (stops_on_error_ && finding.severity == Severity::error) source.journal.tally().stop_requested = 1;
+  if (triage_.options().stop_on_error && finding.severity == Severity::error) source.journal.tally().stop_requested = 1;
 }
 
 void Collector::answer_about_site(Source& source, const Stack& addresses) {

@@ -24,8 +24,7 @@ class Collector {
  public:
   using ProcessFilter = std::function<bool(const ProcessRecord&)>;
 
-  // Throws InputError for a bad suppression file or baseline.
-  Collector(std::filesystem::path folder, std::string host, const Options& options);
+  Collector(std::filesystem::path folder, std::string host, Triage triage);
 
   // Reads what is new.
   void update();
@@ -104,7 +103,6 @@ class Collector {
 
   std::filesystem::path folder_;
   std::string host_;
-  bool stops_on_error_;
   Triage triage_;
   Symbolizer symbolizer_;
   Coverage coverage_;                      // what belongs to no one process

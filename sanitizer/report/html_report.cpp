@@ -134,7 +134,7 @@ std::string residency_html(const Report& report) {
         row.title, row.calls, row.bytes, row.time);
     for (size_t i = 0; i < std::min(row.top.size(), kSitesInTable); ++i) {
       const auto& [frame, amount] = row.top[i];
-      html += fmt::format(R"(<div><code title="{}">{}</code> <span class="faint">{}</span></div>)",
+      html += fmt::format(R"(<div><code title="{}">{}</code> <span class="faint">({})</span></div>)",
                           escaped(frame->source), escaped(place_of(*frame)), amount);
     }
     html += "</td></tr>\n";

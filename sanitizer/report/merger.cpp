@@ -26,9 +26,10 @@ void add_cost(Cost& total, const Cost& more, bool from_new_process) {
   total.share = seconds > 0 ? std::min(1.0, total.work.seconds / seconds) : 0;
 }
 
-double size_by(Measure measure, const Work& work) {
-  if (measure == Measure::seconds) return work.seconds;
-  return static_cast<double>(measure == Measure::calls ? work.calls : work.bytes);
+// Calls break ties, as between waits on a device that never makes the host wait.
+std::pair<double, uint64_t> size_by(Measure measure, const Work& work) {
+  if (measure == Measure::seconds) return {work.seconds, work.calls};
+  return {static_cast<double>(measure == Measure::calls ? work.calls : work.bytes), work.calls};
 }
 
 // The worse way to end counts.
@@ -157,9 +158,9 @@ Report Merger::result() && {
   count_findings(report_);
 
   for (const ActivityInfo& row : kActivities) {
-    std::multimap<double, const Site*> ranked;
+    std::multimap<std::pair<double, uint64_t>, const Site*, std::greater<>> ranked;
     for (const auto& [place, site] : sites_.at(static_cast<size_t>(row.activity))) {
-      ranked.emplace(-size_by(row.measure, site.work), &site);
+      ranked.emplace(size_by(row.measure, site.work), &site);
     }
     for (const auto& [rank, site] : ranked) {
       std::vector<Site>& kept = (*report_.residency)[row.activity].sites;

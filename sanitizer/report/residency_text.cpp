@@ -12,8 +12,8 @@ namespace {
 constexpr size_t kSitesInSummary = 2;
 
 std::string amount_text(Measure measure, const Work& work) {
-  if (measure == Measure::seconds) return duration_text(work.seconds);
-  return measure == Measure::calls ? grouped(work.calls) : size_text(work.bytes);
+  if (measure == Measure::seconds && work.seconds > 0) return duration_text(work.seconds);
+  return measure == Measure::bytes ? size_text(work.bytes) : grouped(work.calls);
 }
 
 }  // namespace

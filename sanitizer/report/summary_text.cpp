@@ -93,6 +93,7 @@ std::string headline(const Report& report, const Palette& palette) {
   }
   if (!parts.empty()) return fmt::format("{}", fmt::join(parts, ", "));
   if (report.coverage.processes > 0) return palette.good("no findings");
+  if (!report.coverage.notes.empty()) return palette.severity(Severity::warning, "nothing was recorded");
   return palette.severity(Severity::warning, "nothing was checked") +
          (report.coverage.engine_loaded ? ": no GPU call was seen" : ": the engine was never loaded into the program");
 }

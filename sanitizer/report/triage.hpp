@@ -31,6 +31,7 @@ class Triage {
   // The first rule under which allocations from this stack stay unpoisoned, with a count of one site.
   std::optional<Suppressed> spare(const Stack& allocation) const;
 
+  const Options& options() const { return options_; }
   const std::vector<Suppression>& rules() const { return rules_; }
 
  private:

@@ -246,6 +246,14 @@ TEST_CASE_METHOD(Sandbox, "A signal to the whole group leaves the findings, and 
   CHECK(saved("saved/r.sarif")["runs"][0]["results"].size() == 1);
 }
 
+TEST_CASE_METHOD(Sandbox, "A signal ends a run whose report nobody reads", "[signals]") {
+  CHECK(shell("mkfifo pipe; exec 3<>pipe; dd if=/dev/zero of=pipe oflag=nonblock 2>/dev/null\n"
+              "gpucheck --json pipe sh -c '$W fault; touch ready; exec sleep 600' & await ready; kill $!; wait $!") ==
+        143);
+  CHECK(has(err, "cannot write the report 'pipe'"));
+  CHECK(has(err, "gpucheck: 1 error"));
+}
+
 TEST_CASE_METHOD(Sandbox, "A closed or broken standard error does no harm", "[signals]") {
   CHECK(shell("gpucheck --json r.json $W fault 2>&-") == 1);
   CHECK(saved()["run"]["state"] == "exited");

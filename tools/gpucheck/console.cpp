@@ -40,22 +40,23 @@ Console::Console(const Options& options, int pid, int stream)
 
 void Console::print(std::string_view text) const {
   // What a full disk keeps out of the log is not lost.
-  if (!log_ || !write_to(log_.get(), text).empty()) write_to(stream_, text);
+  if (!log_ || !write_to(log_.get(), text)) write_to(stream_, text);
 }
 
-std::string_view Console::write_to(int fd, std::string_view text) const {
+bool Console::write_to(int fd, std::string_view text) const {
   while (!text.empty()) {
     pollfd stream{fd, POLLOUT, 0};
     if (poll(&stream, 1, kStallMilliseconds) == 0) {
       if (patient_) continue;
-      break;
+      errno = ETIMEDOUT;
+      return false;
     }
     // A pipe that polls as writable takes this much without blocking.
     const ssize_t written = write(fd, text.data(), std::min<size_t>(text.size(), PIPE_BUF));
-    if (written < 0 && errno != EINTR && errno != EAGAIN) break;
+    if (written < 0 && errno != EINTR && errno != EAGAIN) return false;
     if (written > 0) text.remove_prefix(static_cast<size_t>(written));
   }
-  return text;
+  return true;
 }
 
 void reserve_standard_streams() {

@@ -19,13 +19,13 @@ class Console {
   const report::Palette& palette() const { return palette_; }
   void print(std::string_view text) const;
 
+  // Writes to any file with the same patience. If that fails, errno says why.
+  bool write_to(int fd, std::string_view text) const;
+
   // From now on, drop text rather than wait long for a reader. Any thread may call this.
   void lose_patience() { patient_ = false; }
 
  private:
-  // Returns what is left if the file fails.
-  std::string_view write_to(int fd, std::string_view text) const;
-
   report::Descriptor log_;
   int stream_;
   report::Palette palette_;

@@ -55,7 +55,7 @@ int follow(const FollowRequest& request) {
   const Options options = is_remote ? with_outputs_of_its_own(request.options, report::host_name()) : request.options;
   refuse_overwriting(options);
   const Console console(options, request.pid);
-  Monitor monitor(request.folder, report::command_of(request.pid), options, request.pid, console);
+  Monitor monitor(request.folder, report::command_of(request.pid), report::Triage(options), request.pid, console);
   const report::Descriptor program_end(static_cast<int>(syscall(SYS_pidfd_open, request.pid, 0)));
 
   const pid_t detached = fork();

@@ -38,10 +38,10 @@ int merge(const MergeRequest& request) {
   triage.apply(merged);
 
   for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
-  const std::vector<std::string> errors = Outputs(options, getpid()).save(merged);
   const bool output_is_taken =
       std::ranges::any_of(kOutputs, [&](const OutputInfo& row) { return options.*row.path == "/dev/stdout"; });
   const Console console(options, getpid(), output_is_taken ? STDERR_FILENO : STDOUT_FILENO);
+  const std::vector<std::string> errors = Outputs(options, getpid(), console).save(merged);
   for (const report::Finding& finding : merged.findings) {
     if (!finding.in_baseline) console.print(report::finding_text(finding, console.palette()));
   }

@@ -43,13 +43,13 @@ report::Descriptor watch_folder(const std::filesystem::path& folder) {
 
 }  // namespace
 
-Monitor::Monitor(const std::filesystem::path& folder, std::vector<std::string> command, const Options& options,
+Monitor::Monitor(const std::filesystem::path& folder, std::vector<std::string> command, report::Triage triage,
                  int own_pid, const Console& console)
     : console_(console),
-      options_(options),
-      run_(describe_run(std::move(command), options)),
-      collector_(folder, run_.host, options),
-      outputs_(options, own_pid),
+      options_(triage.options()),
+      run_(describe_run(std::move(command), options_)),
+      collector_(folder, run_.host, std::move(triage)),
+      outputs_(options_, own_pid, console),
       folder_events_(watch_folder(folder)),
       notebook_(folder) {
   const std::vector<std::string> errors = outputs_.save(collector_, run_, Outputs::Occasion::new_counts);

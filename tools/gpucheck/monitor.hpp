@@ -18,9 +18,9 @@ namespace gpucheck::command {
 // Reports on a run while it lasts: saves and prints each finding as it arrives, and then the summary.
 class Monitor {
  public:
-  // Reads the rules and saves empty reports, so that a bad file or path throws before the program starts.
+  // Saves empty reports, so that a bad path throws Failure before the program starts.
   // `own_pid` stands for %p if no process makes a GPU call.
-  Monitor(const std::filesystem::path& folder, std::vector<std::string> command, const Options& options, int own_pid,
+  Monitor(const std::filesystem::path& folder, std::vector<std::string> command, report::Triage triage, int own_pid,
           const Console& console);
 
   // Reports until `outcome` returns one. It is asked after each update, and at once when `wake_fd` is readable.

@@ -24,7 +24,7 @@ std::string rules_added_to(const std::string& path, const std::vector<report::Fi
 
 }  // namespace
 
-Outputs::Outputs(const Options& options, int own_pid) : own_pid_(own_pid) {
+Outputs::Outputs(const Options& options, int own_pid, const Console& console) : console_(console), own_pid_(own_pid) {
   for (const auto& [output, field] : kOutputs) {
     const std::string& pattern = options.*field;
     if (pattern.empty() || output == Output::log) continue;
@@ -81,7 +81,7 @@ std::map<std::string, Outputs::Processes> Outputs::group_by_path(const std::stri
 
 const ReportFile& Outputs::file_at(const std::string& pattern, const std::string& path) {
   if (!files_.contains(path)) make_varying_folders(pattern, path);
-  return files_.try_emplace(path, path).first->second;
+  return files_.try_emplace(path, path, console_).first->second;
 }
 
 void Outputs::write(const Wanted& wanted, const std::string& path, const report::Report& report,

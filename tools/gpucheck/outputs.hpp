@@ -16,7 +16,7 @@ class Outputs {
   enum class Occasion { new_findings, new_counts, end };
 
   // `own_pid` stands for %p if no process makes a GPU call. Throws Failure for a path that cannot be written.
-  Outputs(const Options& options, int own_pid);
+  Outputs(const Options& options, int own_pid, const Console& console);
 
   // Both try every file, and return why those that failed did.
   std::vector<std::string> save(report::Collector& collector, const report::Run& run, Occasion occasion);
@@ -36,6 +36,7 @@ class Outputs {
   void write(const Wanted& wanted, const std::string& path, const report::Report& report,
              const std::vector<report::ProcessTimeline>& timelines, bool is_final, std::vector<std::string>& errors);
 
+  const Console& console_;
   int own_pid_;
   std::vector<Wanted> wanted_;
   std::map<std::string, ReportFile> files_;      // by path

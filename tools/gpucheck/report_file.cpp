@@ -17,11 +17,20 @@ namespace {
   throw Failure(fmt::format("cannot write the report '{}': {}", path, std::strerror(error)));
 }
 
+bool write_all(int fd, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = write(fd, text.data(), text.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) text.remove_prefix(static_cast<size_t>(written));
+  }
+  return true;
+}
+
 std::string descriptor_path(const report::Descriptor& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
 
 }  // namespace
 
-ReportFile::ReportFile(const std::string& path) : name_(path) {
+ReportFile::ReportFile(const std::string& path, const Console& console) : console_(console), name_(path) {
   std::error_code error;
   if (path.ends_with('/') || std::filesystem::is_directory(path, error)) fail_to_write(path, EISDIR);
   if (is_stream(path)) {
@@ -38,18 +47,10 @@ void ReportFile::save(bool is_final, const std::function<void(const Sink&)>& ren
   if (!stream_) {
     replace_contents(render);
   } else if (is_final) {
-    render(sink_for(stream_));
+    render([&](std::string_view text) {
+      if (!console_.write_to(stream_.get(), text)) fail_to_write(name_, errno);
+    });
   }
-}
-
-ReportFile::Sink ReportFile::sink_for(const report::Descriptor& file) const {
-  return [&](std::string_view text) {
-    while (!text.empty()) {
-      const ssize_t written = write(file.get(), text.data(), text.size());
-      if (written < 0 && errno != EINTR) fail_to_write(name_, errno);
-      if (written > 0) text.remove_prefix(static_cast<size_t>(written));
-    }
-  };
 }
 
 // Where the file system allows it, the draft has no name until it is whole, so a kill leaves nothing behind.
@@ -62,7 +63,9 @@ void ReportFile::replace_contents(const std::function<void(const Sink&)>& render
   if (!file) fail_to_write(name_, errno);
   if (struct stat old{}; stat(path_.c_str(), &old) == 0) fchmod(file.get(), old.st_mode & 0777);
   try {
-    render(sink_for(file));
+    render([&](std::string_view text) {
+      if (!write_all(file.get(), text)) fail_to_write(name_, errno);
+    });
     // NFS tells of a full disk only when a descriptor is closed.
     if (close(dup(file.get())) != 0 ||
         (is_nameless &&

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "console.hpp"
 #include "report/descriptor.hpp"
 
 namespace gpucheck::command {
@@ -15,15 +16,16 @@ class ReportFile {
  public:
   using Sink = std::function<void(std::string_view)>;
 
-  explicit ReportFile(const std::string& path);
+  // A stream is written with the console's patience.
+  ReportFile(const std::string& path, const Console& console);
 
   // `render` hands its sink the text, in as many pieces as it likes.
   void save(bool is_final, const std::function<void(const Sink&)>& render) const;
 
  private:
   void replace_contents(const std::function<void(const Sink&)>& render) const;
-  Sink sink_for(const report::Descriptor& file) const;
 
+  const Console& console_;
   std::string name_;  // as typed
   std::filesystem::path path_;
   report::Descriptor stream_;
