@@ -21,7 +21,9 @@ set_target_properties(${fixtures} PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}"
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 
-add_executable(command_tests command_test.cpp options_test.cpp report_test.cpp)
+add_executable(command_tests command_test.cpp options_test.cpp report_test.cpp seeds_test.cpp
+  ../fuzz/targets.cpp "${PROJECT_SOURCE_DIR}/tools/gpucheck/doctor/device_code.cpp")
+target_include_directories(command_tests PRIVATE "${PROJECT_SOURCE_DIR}/tools/gpucheck")
 target_link_libraries(command_tests PRIVATE gpucheck_report gpucheck_test_main nlohmann_json::nlohmann_json)
 target_compile_definitions(command_tests PRIVATE
   COMMAND_PATH="$<TARGET_FILE:gpucheck_command>"
@@ -31,7 +33,7 @@ set_target_properties(command_tests PROPERTIES
   UNITY_BUILD ON
   RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 add_dependencies(command_tests gpucheck_command ${fixtures})
-set(groups options journal text command signals)
+set(groups options journal text seeds command signals)
 
 if(GPUCHECK_HAVE_CUDA)
   function(add_cubin name)
@@ -56,7 +58,18 @@ endforeach()
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 set(test_environment "GPUCHECK_COMMAND=$<TARGET_FILE:gpucheck_command>" "GPUCHECK_FIXTURES=${CMAKE_CURRENT_BINARY_DIR}")
-foreach(suite bad_input ci documentation processes transfers)
+set(suites bad_input ci documentation processes transfers)
+if(GPUCHECK_CHECKS)
+  add_library(device_work MODULE device_work.cpp)
+  target_link_libraries(device_work PRIVATE gpucheck::runtime)
+  set_target_properties(device_work PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  list(APPEND suites engine)
+
+  add_custom_target(slow_command_tests
+    COMMAND "${CMAKE_COMMAND}" -E env ${test_environment} "${CMAKE_CURRENT_SOURCE_DIR}/slow/run"
+    DEPENDS gpucheck_command gpucheck_engine device_work ${fixtures} USES_TERMINAL VERBATIM)
+endif()
+foreach(suite IN LISTS suites)
   add_test(NAME command.${suite} COMMAND Python3::Interpreter -B -m unittest test_${suite}
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
   set_tests_properties(command.${suite} PROPERTIES ENVIRONMENT "${test_environment}" TIMEOUT 300)

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -23,7 +24,7 @@ def finding(id=0, check="uninit-read", severity="error", message="read 4 bytes",
     return dict(type="finding", id=id, check=check, severity=severity, message=message, stack=stack, **more)
 
 
-def advice(line, seconds, share, check="leak"):
+def advice(line, seconds, share, check="redundant-transfer"):
     cost = {"calls": 10, "bytes": 1 << 30, "seconds": seconds, "share": share}
     return finding(0, check, "advice", "sent the same bytes 10 times", [frame(line)], count=10, cost=cost)
 
@@ -68,3 +69,18 @@ class Sandbox(unittest.TestCase):
 
     def files(self):
         return sorted(str(path.relative_to(self.root)) for path in self.root.rglob("*") if path.is_file())
+
+
+class EngineSandbox(Sandbox):
+    """The same, with the real engine."""
+
+    def setUp(self):
+        super().setUp()
+        self.command = self.environment["G"] = str(COMMAND)
+        self.environment["OPENBLAS_NUM_THREADS"] = "1"
+
+    def program(self, body):
+        """The command for a Python program in which `work` is device_work.cpp."""
+        start = f"import ctypes\nwork = ctypes.CDLL({str(FIXTURES / 'libdevice_work.so')!r})\n"
+        start += "work.last_value.restype = ctypes.c_float\n"
+        return [sys.executable, self.write("program.py", start + body)]

@@ -65,7 +65,9 @@ class Advice(Sandbox):
 
     def test_merged_costs_add_and_the_share_stays_one_of_the_time(self):
         twice = usage(advice=[advice(1, 1, 0.1), advice(1, 2, 0.2)])
-        self.gpucheck("--json=r.json", "sh", "-c", '$W "$1"; $W "$2"', "sh", *steps(twice, usage(advice=[advice(1, 1, 0.1)])))
+        self.gpucheck(
+            "--json=r.json", "sh", "-c", '$W "$1"; $W "$2"', "sh", *steps(twice, usage(advice=[advice(1, 1, 0.1)]))
+        )
         (merged,) = self.saved()["findings"]
         self.assertEqual((merged["count"], merged["cost"]["calls"], merged["cost"]["seconds"]), (30, 30, 4))
         self.assertAlmostEqual(merged["cost"]["share"], 4 / 20)
@@ -85,7 +87,9 @@ class Timeline(Sandbox):
     def test_events_labels_and_findings_share_one_clock(self):
         events = [(1000, 500, 0, 1, 1), (2000, 1500, 64, 2, 2), (4000, 0, 4096, 0, 6), (5000, 9, 0, 0, 5)]
         events += [(0, 0, 0, 0, 0), (6000, 1, 0, 0, 1)]
-        packed = [struct.pack("QQQIHH", 10**9 + at, took, size, 77, label, kind) for at, took, size, label, kind in events]
+        packed = [
+            struct.pack("QQQIHH", 10**9 + at, took, size, 77, label, kind) for at, took, size, label, kind in events
+        ]
         self.write("events", b"".join(packed))
         labels = [
             {"type": "label", "id": 1, "text": "_Z4reluPf", "stack": [frame(3)]},
