@@ -13,8 +13,8 @@ add_library(gpucheck_core STATIC
 find_package(Boost REQUIRED)
 find_path(GPUCHECK_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h
           HINTS ${CUDAToolkit_INCLUDE_DIRS} "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13/include")
-target_link_libraries(gpucheck_core PUBLIC gpucheck_tables Threads::Threads ${CMAKE_DL_LIBS}
-                      PRIVATE Boost::headers nlohmann_json::nlohmann_json)
+target_link_libraries(gpucheck_core PUBLIC gpucheck_tables Boost::headers Threads::Threads ${CMAKE_DL_LIBS}
+                      PRIVATE nlohmann_json::nlohmann_json)
 
 add_library(gpucheck_engine SHARED
   host/fault_handler.cpp host/heap.cpp host/heap_hooks.cpp host/io_hooks.cpp host/process_addresses.cpp

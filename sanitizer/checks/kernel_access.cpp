@@ -84,9 +84,14 @@ class Judge {
            hit.highest + hit.size <= round_up(buffer.end(), kChunkBytes);
   }
 
+  // An atomic on a byte or a half is made of one on its whole word, which leaves the other bytes as they were.
+  static bool is_narrow_atomic(const TraceHit& hit, const Allocation& buffer) {
+    return hit.reads && hit.writes && hit.size == 4 && hit.lowest >= buffer.address && hit.highest < buffer.end();
+  }
+
   std::optional<AccessFault> judge_overrun(const TraceHit& hit) const {
     const AllocationPtr& owner = launch_.buffers[hit.region];
-    if (!owner->judged || is_masked_tail(hit, *owner)) return std::nullopt;
+    if (!owner->judged || is_masked_tail(hit, *owner) || is_narrow_atomic(hit, *owner)) return std::nullopt;
     // An underrun lands in the red zone of whichever buffer lies before.
     const AllocationPtr nearest = nearest_operand(hit.address);
     const bool is_underrun = nearest && distance(*nearest, hit.address) < distance(*owner, hit.address);

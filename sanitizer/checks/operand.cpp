@@ -5,36 +5,43 @@
 #include "checks/host_pointer.hpp"
 
 namespace gpucheck {
+namespace {
+
+std::string role_of(const Operand& operand) {
+  return operand.role != nullptr ? operand.role : fmt::format("operand {}", operand.number);
+}
+
+}  // namespace
 
 std::optional<Finding> check_operand_place(std::string_view operation, const Operand& operand, const CopyPlace& place,
                                            bool device_reads_pageable, const Stack* stack) {
   const Allocation* buffer = place.allocation.get();
   if (place.space() == Space::pageable) {
-    return host_pointer(
-        fmt::format("{} was given pageable host memory ({:#x}) as {}", operation, operand.extent.address, operand.role),
-        buffer, device_reads_pageable, stack);
+    return host_pointer(fmt::format("{} was given pageable host memory ({:#x}) as {}", operation,
+                                    operand.extent.address, role_of(operand)),
+                        buffer, device_reads_pageable, stack);
   }
   if (!buffer->is_live()) {
     return Finding(Check::use_after_free, stack,
-                   fmt::format("{} was given freed memory as {}", operation, operand.role),
+                   fmt::format("{} was given freed memory as {}", operation, role_of(operand)),
                    "keep the buffer until its last use, or pass the one that replaced it.")
         .about(*buffer);
   }
   if (!buffer->judged || operand.extent.end() <= place.usable_end) return std::nullopt;
   return Finding(Check::out_of_bounds, stack,
                  fmt::format("{} {} {} past the end of {}", operation, operand.writes ? "writes" : "reads",
-                             count_of(operand.extent.end() - place.usable_end, "byte"), operand.role),
+                             count_of(operand.extent.end() - place.usable_end, "byte"), role_of(operand)),
                  "compare the sizes, the leading dimension and the transposition with the buffer's shape.")
       .about(*buffer, std::max(place.usable_end, operand.extent.address), operand.extent.end());
 }
 
 Finding unwritten_operand(std::string_view operation, const Operand& operand, const Allocation& buffer,
                           const ScanCounts& poison, const Stack* stack) {
-  const std::string subject = buffer.name.empty() ? operand.role : fmt::format("`{}`", buffer.name);
+  const std::string subject = buffer.name.empty() ? role_of(operand) : fmt::format("`{}`", buffer.name);
   Finding finding(Check::uninit_read, stack,
                   fmt::format("{} was read by {} before it was written: {} of {}", subject, operation, poison.found * 4,
                               count_of(operand.extent.bytes(), "byte")),
-                  operand.advice.empty() ? "write or clear the buffer before this call." : operand.advice);
+                  operand.advice == nullptr ? "write or clear the buffer before this call." : operand.advice);
   finding.about(buffer, poison.first, poison.end).freed_at = nullptr;
   return finding;
 }

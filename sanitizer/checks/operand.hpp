@@ -1,6 +1,7 @@
 // The checks on an operation whose operands are declared: a cuBLAS call, or a launch described through the C API.
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <optional>
 #include <string_view>
 
@@ -14,9 +15,12 @@ struct Operand {
   Extent extent;
   bool reads = false;
   bool writes = false;
-  std::string role;    // such as "C"
-  std::string advice;  // a fix for unwritten bytes that is better than the general one
+  const char* role = nullptr;    // such as "C"; without one, it goes by its number
+  const char* advice = nullptr;  // a fix for unwritten bytes that is better than the general one
+  size_t number = 0;
 };
+
+using Operands = boost::container::small_vector<Operand, 6>;
 
 // host-pointer, use-after-free and out-of-bounds.
 std::optional<Finding> check_operand_place(std::string_view operation, const Operand& operand, const CopyPlace& place,

@@ -18,8 +18,9 @@ PoisonUse judge_poison_read(const PoisonRead& read) {
   if (read.evidence.nan_stored != 0) return PoisonUse::used;
   // A vector load takes in padding, and the tail past the last element, which is then masked.
   if (hit.kind == HitKind::poison_partial) return PoisonUse::harmless;
-  // Libraries load scratch ahead of the flag that says whether it is valid, as CUB's scans do.
-  if (read.library_kernel && read.launch_wrote_buffer) return PoisonUse::harmless;
+  // Libraries load scratch ahead of the flag that says whether it is valid, as CUB's scans do, and they work through
+  // the whole of an array that was sized for the worst case.
+  if (read.librarys_own_scratch || (read.library_kernel && read.launch_wrote_buffer)) return PoisonUse::harmless;
   return PoisonUse::used;
 }
 

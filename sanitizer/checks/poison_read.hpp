@@ -20,6 +20,7 @@ struct PoisonRead {
   bool buffer_was_fresh;
   bool launch_wrote_buffer;
   bool library_kernel;
+  bool librarys_own_scratch = false;  // allocated within the same call, so the user never had the chance to write it
 };
 
 PoisonUse judge_poison_read(const PoisonRead& read);

@@ -13,6 +13,7 @@ namespace gpucheck {
 
 class Backend;
 struct CopyRecord;
+struct FillSite;
 struct Finding;
 
 enum class Space { device, managed, pinned, pageable };
@@ -59,8 +60,10 @@ struct Allocation {
   std::string name;
 
   Life life = Life::live;
-  bool judged = true;  // false when its contents, bounds and lifetime are not the program's concern
+  bool is_listed = false;  // in the allocation map
+  bool judged = true;      // false when its contents, bounds and lifetime are not the program's concern
   bool is_pool = false;
+  bool has_graph_blocks = false;  // which are still used after they are freed
   bool may_leak = false;
   bool is_shared = false;  // with a texture or another process, whose reads and writes are not seen
   bool owns_its_pages = false;
@@ -71,12 +74,14 @@ struct Allocation {
   bool red_zone_armed = false;  // the red zone was filled, and no overrun has been reported
   bool was_poisoned = false;
   bool fill_is_queued = false;
+  bool scan_is_paid = false;
   bool freed_fill = false;
   uint32_t generation = 0;  // grows when poison may have come in, which outdates the scans under way
   uint32_t uploads = 0;
   uint64_t written_prefix = 0;
   uint64_t reported_launch = 0;  // the declared launch whose read of poison has been reported
 
+  FillSite* site = nullptr;
   const Stack* allocated_at = nullptr;
   const Stack* written_at = nullptr;
   const Stack* freed_at = nullptr;

@@ -1,5 +1,7 @@
 #include "core/allocation_map.hpp"
 
+#include <utility>
+
 namespace gpucheck {
 namespace {
 
@@ -13,21 +15,41 @@ AllocationPtr find_in(const std::map<Address, AllocationPtr>& level, Address add
 void erase_overlapping(std::map<Address, AllocationPtr>& level, Address begin, Address end) {
   auto first = level.lower_bound(begin);
   if (first != level.begin() && std::prev(first)->second->red_zone_end() > begin) --first;
-  while (first != level.end() && first->first < end) first = level.erase(first);
+  for (; first != level.end() && first->first < end; first = level.erase(first)) first->second->is_listed = false;
 }
 
 }  // namespace
 
 void AllocationMap::insert(const AllocationPtr& allocation) {
-  erase_overlapping(blocks_, allocation->address, allocation->red_zone_end());
   Level& level = level_of(*allocation);
+  allocation->is_listed = true;
+  lowest_ = std::min(lowest_, allocation->address);
+  highest_ = std::max(highest_, allocation->red_zone_end());
+  recent(allocation->address) = allocation;
+  // A pool mostly hands out the very block that was freed.
+  const auto same = &level == &blocks_ ? level.find(allocation->address) : level.end();
+  if (same != level.end() && same->second->end() >= allocation->red_zone_end()) {
+    std::exchange(same->second, allocation)->is_listed = false;
+    return;
+  }
+
+  erase_overlapping(blocks_, allocation->address, allocation->red_zone_end());
   if (&level == &outer_) erase_overlapping(outer_, allocation->address, allocation->red_zone_end());
   level[allocation->address] = allocation;
 }
 
 AllocationPtr AllocationMap::find(Address address) const {
-  AllocationPtr block = find_in(blocks_, address);
-  return block ? block : find_outer(address);
+  // Many words among a kernel's arguments point to the host's heap or stack.
+  if (address < lowest_ || address >= highest_) return nullptr;
+  AllocationPtr& known = recent(address);
+  if (known && known->is_listed && address - known->address < known->bytes &&
+      (blocks_.empty() || known->allocator == Allocator::pool_block)) {
+    return known;
+  }
+  AllocationPtr found = find_in(blocks_, address);
+  if (!found) found = find_outer(address);
+  if (found) known = found;
+  return found;
 }
 
 AllocationPtr AllocationMap::find_outer(Address address) const { return find_in(outer_, address); }
@@ -44,6 +66,7 @@ void AllocationMap::erase(const Allocation& allocation) {
   const auto entry = level.find(allocation.address);
   if (entry == level.end() || entry->second.get() != &allocation) return;
   if (allocation.is_pool) erase_blocks_of(allocation);
+  entry->second->is_listed = false;
   level.erase(entry);
 }
 

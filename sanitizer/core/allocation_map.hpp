@@ -40,6 +40,13 @@ class AllocationMap {
     return allocation.allocator == Allocator::pool_block ? blocks_ : outer_;
   }
 
+  AllocationPtr& recent(Address address) const { return recent_[address * 0x9E3779B97F4A7C15 >> (64 - kRecentBits)]; }
+
+  static constexpr int kRecentBits = 11;
+  // Launches pass the same few pointers again and again, and those then cost the same however large the map is.
+  mutable std::vector<AllocationPtr> recent_{size_t{1} << kRecentBits};
+  Address lowest_ = UINT64_MAX;
+  Address highest_ = 0;
   Level outer_;
   Level blocks_;
   std::deque<std::weak_ptr<Allocation>> remembered_;

@@ -9,6 +9,9 @@ namespace gpucheck {
 
 using Address = uint64_t;
 
+inline constexpr uint64_t kDevicePageBytes = 2 << 20;
+inline constexpr uint64_t kHostPageBytes = 4096;
+
 inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
 template <class T = void>

@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <span>
 #include <vector>
 
 namespace gpucheck {
 namespace {
 
+constexpr auto kEngine = std::to_array<std::string_view>({"libgpucheck.so"});
 constexpr auto kPlumbing = std::to_array<std::string_view>({"libcuda.so", "libcudart", "libsanitizer-", "libcupti"});
 constexpr auto kVendor = std::to_array<std::string_view>(
     {"libcublas", "libcudnn", "libcufft", "libcurand", "libcusolver", "libcusparse", "libcutensor", "libcudss",
@@ -33,17 +35,22 @@ std::string absolute_path(const char* name) {
   return std::filesystem::absolute(name, ignored);
 }
 
+bool is_one_of(std::span<const std::string_view> prefixes, std::string_view path) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return std::ranges::any_of(prefixes, [name](std::string_view prefix) { return name.starts_with(prefix); });
+}
+
+bool is_stock(std::string_view path) {
+  return is_one_of(kVendor, path) || is_one_of(kFramework, path) || path.find("/cupy/cuda/") != std::string_view::npos;
+}
+
 }  // namespace
 
 Origin origin_of_library(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
-  const auto is_one_of = [name](const auto& prefixes) {
-    return std::ranges::any_of(prefixes, [name](std::string_view prefix) { return name.starts_with(prefix); });
-  };
-  if (name.starts_with("libgpucheck.so")) return Origin::engine;
-  if (is_one_of(kPlumbing)) return Origin::plumbing;
-  if (is_one_of(kVendor)) return Origin::vendor;
-  if (is_one_of(kFramework) || path.find("-packages/") != std::string_view::npos) return Origin::framework;
+  if (is_one_of(kEngine, path)) return Origin::engine;
+  if (is_one_of(kPlumbing, path)) return Origin::plumbing;
+  if (is_one_of(kVendor, path)) return Origin::vendor;
+  if (is_one_of(kFramework, path) || path.find("-packages/") != std::string_view::npos) return Origin::framework;
   return Origin::program;
 }
 
@@ -84,7 +91,7 @@ void ModuleTable::refresh() {
       continue;
     }
     const std::string path = absolute_path(segment.name.c_str());
-    modules_.push_back({path, segment.load_bias, origin_of_library(path)});
+    modules_.push_back({path, segment.load_bias, origin_of_library(path), is_stock(path)});
     segments[segment.begin] = {segment.end, &modules_.back()};
   }
   segments_ = std::move(segments);

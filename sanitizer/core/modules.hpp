@@ -25,6 +25,7 @@ struct Module {
   std::string path;
   Address load_bias;
   Origin origin;
+  bool is_stock = false;  // NVIDIA's, or a framework's own: not an extension that someone installed beside it
 };
 
 // Not thread-safe.

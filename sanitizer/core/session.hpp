@@ -1,6 +1,8 @@
 #pragma once
 
+#include <bit>
 #include <mutex>
+#include <unordered_map>
 #include <utility>
 
 #include "core/allocation_map.hpp"
@@ -20,15 +22,36 @@ namespace gpucheck {
 struct SiteTurn {
   static constexpr uint32_t kFreeChecks = 4;
 
-  bool take(Budget& budget, Seconds cost) {
-    if (checks == kFreeChecks) return budget.allows(turn, cost);
-    ++checks;
+  bool take(Budget& budget, Seconds cost, bool on_credit = true) {
+    if (checks++ < kFreeChecks) return true;
+    return on_credit || budget.is_unlimited() ? budget.allows(turn, cost) : budget.allows_without_credit(turn, cost);
+  }
+
+  uint64_t checks = 0;
+  Budget::Turn turn;
+};
+
+// A place that allocates memory.
+struct FillSite {
+  // Poisons its next few allocations, whatever the budget. A suspicion that keeps proving idle counts ever less.
+  bool suspect() {
+    if (!std::has_single_bit(++suspicions)) return false;
+    fills.checks = 0;
     return true;
   }
 
-  uint32_t checks = 0;
-  Budget::Turn turn;
+  SiteTurn fills;
+  uint64_t suspicions = 0;
+  // Its memory is written at once by the library that allocated it, or whole by a product. That seldom goes wrong, so
+  // the starting credit is kept for the rest.
+  bool is_routine = false;
+  std::optional<bool> is_spared;
 };
+
+// Call it for a buffer that is being read. If nothing has written it and it got no poison, its successors will.
+inline bool suspect_if_untouched(const Allocation& buffer) {
+  return buffer.fresh && buffer.unpoisoned && buffer.site != nullptr && buffer.site->suspect();
+}
 
 // The state that all of the engine's watches share.
 struct Session {
@@ -45,7 +68,7 @@ struct Session {
         ledger(sink, reporter, !options.timeline.empty()),
         scan_budget(options.budget * 0.45, options.trace == TraceMode::all ? UINT64_MAX : kStartingCredit),
         trace_budget(options.budget * 0.3, 0),
-        red_zone_budget(options.budget * 0.1, kSmallCredit),
+        red_zone_budget(options.budget * 0.1, options.trace == TraceMode::all ? UINT64_MAX : kSmallCredit),
         race_budget(options.budget * 0.1, options.trace == TraceMode::all ? UINT64_MAX : kSmallCredit),
         content_budget(options.budget * 0.05, kSmallCredit) {}
 
@@ -106,6 +129,7 @@ struct Session {
   // full behind a kernel that waits for another thread, which would in turn wait for the lock.
   std::mutex mutex;
   AllocationMap allocations;
+  std::unordered_map<const Stack*, FillSite> fill_sites;
   PendingWork pending;
   Order order;
   Ledger ledger;

@@ -186,6 +186,23 @@ Origin origin_of(const Stack& stack) {
 
 }  // namespace
 
+bool in_same_library_call(const Stack& first, const Stack& second) {
+  const auto entry_of = [](const Stack& stack) {
+    return std::ranges::find_if(stack.frames, [](const Frame& frame) {
+      return frame.source != nullptr || frame.module->origin == Origin::program;
+    });
+  };
+  const auto first_entry = entry_of(first);
+  const auto second_entry = entry_of(second);
+  // A deep stack may have been cut off before its entry.
+  if (first_entry != first.frames.end() && second_entry != second.frames.end() && *first_entry != *second_entry)
+    return false;
+  return std::any_of(first.frames.begin(), first_entry, [&](const Frame& frame) {
+    return frame.module->origin != Origin::plumbing &&
+           std::find(second.frames.begin(), second_entry, frame) != second_entry;
+  });
+}
+
 size_t unwind(std::span<Address> return_addresses) {
   const size_t written = boost::stacktrace::safe_dump_to(return_addresses.data(), return_addresses.size_bytes());
   const auto dumped = return_addresses.first(written);

@@ -34,7 +34,12 @@ struct Stack {
   std::vector<Frame> frames;  // innermost first, without the engine's
   Origin origin = Origin::program;
   const Module* caller = nullptr;  // the innermost module that is not plumbing
+
+  bool is_stock() const { return caller != nullptr && caller->is_stock; }
 };
+
+// Whether both stacks lie inside one call that Python or the program made into a library.
+bool in_same_library_call(const Stack& first, const Stack& second);
 
 // Reads the frames that an interpreter runs on the calling thread.
 class Interpreter {

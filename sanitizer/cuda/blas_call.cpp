@@ -47,10 +47,11 @@ std::optional<Counter> check_blas_operation(const char* name, BlasOperation oper
   Watches& watches = Engine::get().use().watches;
   const Queue queue = queue_for(operation.stream);
   // cuDNN and cuSOLVER multiply padded scratch, and then ignore part of the product.
-  if (queue.backend == nullptr || watches.session.stacks.capture()->origin == Origin::vendor) return std::nullopt;
-  std::string shown = name;
-  if (const size_t version = shown.find("_v2"); version != std::string::npos) shown.erase(version, 3);
-  const auto outcome = watches.operations.check({std::move(shown), std::move(operation.operands), queue, true});
+  const Stack* stack = queue.backend != nullptr ? watches.session.stacks.capture() : nullptr;
+  if (stack == nullptr || stack->origin == Origin::vendor) return std::nullopt;
+  const std::string_view shown(name);
+  const auto outcome =
+      watches.operations.check({shown.substr(0, shown.find("_v2")), std::move(operation.operands), queue, true}, stack);
   return outcome == OperationWatch::Outcome::unscanned ? Counter::launches_skipped : Counter::launches_scanned;
 }
 

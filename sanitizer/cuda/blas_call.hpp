@@ -30,7 +30,7 @@ class BlasLibrary {
 };
 
 struct BlasOperation {
-  std::vector<Operand> operands;
+  Operands operands;
   void* stream;
 };
 

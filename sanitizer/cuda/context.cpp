@@ -59,6 +59,8 @@ const void* Context::identity_of(void* stream) const {
 
 StreamKind Context::kind_of(void* stream) const {
   if (stream == CU_STREAM_LEGACY) return StreamKind::legacy;
+  // Asking would invalidate the capture.
+  if (is_capturing(static_cast<CUstream>(stream))) return StreamKind::blocking;
   unsigned flags = 0;
   driver().cuStreamGetFlags(static_cast<CUstream>(stream), &flags);
   return (flags & CU_STREAM_NON_BLOCKING) != 0 ? StreamKind::independent : StreamKind::blocking;

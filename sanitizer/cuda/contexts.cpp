@@ -90,7 +90,7 @@ void Contexts::make_way_for_profiler() {
   tracing_stopped = true;
   for (Context* context : contexts.all()) {
     const ContextScope scope(context->handle());
-    context->tracer.admit_graph(nullptr);  // which takes every patch off
+    context->tracer.stop();
   }
   Session& session = contexts.engine_.session();
   session.collect();
@@ -110,10 +110,13 @@ void Contexts::start_background_work() {
   sigset_t previous;
   sigfillset(&all_signals);
   pthread_sigmask(SIG_SETMASK, &all_signals, &previous);
-  std::thread([this] {
+  std::thread([this, api = api_] {
     const HookScope scope;
     pthread_setname_np(pthread_self(), "gpucheck");
-    for (; !exiting_; std::this_thread::sleep_for(kCollectPeriod)) engine_.session().collect();
+    for (; !exiting_; std::this_thread::sleep_for(kCollectPeriod)) {
+      engine_.session().collect();
+      if (api != nullptr) api->prune_callbacks();
+    }
   }).detach();
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
 }

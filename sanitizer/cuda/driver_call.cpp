@@ -57,6 +57,12 @@ CUresult Call::finish(CUresult status) {
   return status;
 }
 
+bool is_runtime_call_judged(std::string_view function) {
+  constexpr auto kPrefixes = std::to_array<std::string_view>(
+      {"cudaGetLastError", "cudaPeekAtLastError", "cudaMemcpy", "cudaMemset", "cudaLaunch", "__cudaLaunch"});
+  return std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return function.starts_with(prefix); });
+}
+
 void runtime_call_begins() { driver_failed_in_runtime_call = false; }
 
 void runtime_call_failed(std::string_view function, int error) {

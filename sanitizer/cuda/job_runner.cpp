@@ -39,7 +39,9 @@ CUresult JobRunner::start(const Tags& tags, int multiprocessors, CUstream own_st
   CUfunction kernel = nullptr;
   CUresult status = driver().cuModuleLoadData(&module, gpucheck_jobs_image);
   if (status == CUDA_SUCCESS) status = driver().cuModuleGetFunction(&kernel, module, "gpucheck_jobs");
-  if (status == CUDA_SUCCESS) status = driver().cuMemAlloc(&totals_, kSlots * sizeof(JobTotals));
+  // A page of its own: beside the program's small buffers, it would take their overruns and hide them.
+  static_assert(kSlots * sizeof(JobTotals) <= kDevicePageBytes);
+  if (status == CUDA_SUCCESS) status = driver().cuMemAlloc(&totals_, kDevicePageBytes);
   if (status != CUDA_SUCCESS) return status;
   const std::optional<MappedMemory> answers = MappedMemory::create(round_up(kSlots * sizeof(JobAnswer), 4096));
   if (!answers) return CUDA_ERROR_OUT_OF_MEMORY;

@@ -44,6 +44,19 @@ __device__ uint64_t hash_of_chunk(const Chunk& chunk, Span span) {
   return hash;
 }
 
+// The usual case, with no arithmetic between the loads.
+__device__ bool is_free_of_nan(const Extent& extent, uint64_t first, uint64_t chunks) {
+  if (first + (kChunksPerStep - 1) * kJobThreads >= chunks) return false;
+  const uint4* source = pointer_to<const uint4>(extent.address / kChunkBytes * kChunkBytes) + first;
+  int highest = 0;
+#pragma unroll
+  for (uint32_t i = 0; i < kChunksPerStep; ++i) {
+    const uint4 v = source[i * kJobThreads];
+    highest = max(highest, max(max(int(v.x), int(v.y)), max(int(v.z), int(v.w))));
+  }
+  return highest < 0x7FC00000;
+}
+
 template <bool kContiguous>
 __device__ void run(const Job& job, const Tags& tags, uint32_t block, uint32_t blocks, ScanCounts& counts) {
   const Extent& extent = job.extent;
@@ -51,6 +64,7 @@ __device__ void run(const Job& job, const Tags& tags, uint32_t block, uint32_t b
   const uint64_t chunks = row_chunks * extent.rows * extent.planes;
   constexpr uint64_t kTile = kJobThreads * kChunksPerStep;
   for (uint64_t first = block * kTile + threadIdx.x; first < chunks; first += blocks * kTile) {
+    if (kContiguous && job.kind == Job::Kind::scan && is_free_of_nan(extent, first, chunks)) continue;
     uint4 loaded[kChunksPerStep];
 #pragma unroll
     for (uint32_t i = 0; i < kChunksPerStep; ++i) {
@@ -122,7 +136,7 @@ __device__ void answer(const JobBatch& batch) {
 
 }  // namespace
 
-extern "C" __global__ void __launch_bounds__(kJobThreads) gpucheck_jobs(const __grid_constant__ JobBatch batch) {
+extern "C" __global__ void __launch_bounds__(kJobThreads, 4) gpucheck_jobs(const __grid_constant__ JobBatch batch) {
   uint32_t index = 0;
   while (blockIdx.x >= batch.block_ends[index]) ++index;
   const uint32_t first_block = index == 0 ? 0 : batch.block_ends[index - 1];

@@ -1,5 +1,7 @@
 #include "cuda/kernels.hpp"
 
+#include <utility>
+
 namespace gpucheck::cuda {
 
 void Kernel::read_arguments(void* const* values, void* const* extra, Arguments& arguments) const {
@@ -20,9 +22,15 @@ void Kernel::read_arguments(void* const* values, void* const* extra, Arguments& 
 }
 
 Kernel& KernelTable::find(CUfunction handle) {
+  std::atomic<const Entry*>& recent = recent_[address_of(handle) * 0x9E3779B97F4A7C15 >> (64 - kRecentBits)];
+  if (const Entry* entry = recent.load(std::memory_order_acquire); entry != nullptr && entry->first == handle)
+    return *entry->second;
   {
     const std::lock_guard lock(mutex_);
-    if (const auto known = by_handle_.find(handle); known != by_handle_.end()) return *known->second;
+    if (const auto known = by_handle_.find(handle); known != by_handle_.end()) {
+      recent = &*known;
+      return *known->second;
+    }
   }
   // This may load the kernel, and so wait for the device: it must not hold the lock.
   CUfunction function = nullptr;
@@ -54,7 +62,10 @@ Kernel& KernelTable::find(CUfunction handle) {
 
 void KernelTable::forget_handles() {
   const std::lock_guard lock(mutex_);
-  by_handle_.clear();
+  for (auto& recent : recent_) recent = nullptr;
+  // Another thread may still be reading an entry.
+  if (!by_handle_.empty()) forgotten_.push_back(std::exchange(by_handle_, {}));
+  if (forgotten_.size() > kMaxForgotten) forgotten_.pop_front();
 }
 
 }  // namespace gpucheck::cuda

@@ -40,9 +40,16 @@ class KernelTable {
   void forget_handles();
 
  private:
+  using Handles = std::unordered_map<CUfunction, Kernel*>;
+  using Entry = Handles::value_type;
+  static constexpr int kRecentBits = 10;
+  static constexpr size_t kMaxForgotten = 16;
+
+  std::array<std::atomic<const Entry*>, 1 << kRecentBits> recent_{};  // read without the lock
   std::mutex mutex_;
   std::deque<Kernel> kernels_;
-  std::unordered_map<CUfunction, Kernel*> by_handle_;
+  Handles by_handle_;
+  std::deque<Handles> forgotten_;
 };
 
 }  // namespace gpucheck::cuda

@@ -7,6 +7,7 @@
 #include <array>
 #include <mutex>
 #include <unordered_map>
+#include <utility>
 
 #include "core/cubin.hpp"
 #include "cuda/embedded.hpp"
@@ -55,7 +56,7 @@ class SanitizerApi : public PatchApi {
 
   bool add_patches(CUcontext context) override {
     const std::lock_guard lock(patch_mutex_);
-    return add_patches_(gpucheck_patches_image, context) == SANITIZER_SUCCESS;
+    return subscriber_ != nullptr && add_patches_(gpucheck_patches_image, context) == SANITIZER_SUCCESS;
   }
 
   bool patch(CUmodule module) override {
@@ -72,7 +73,21 @@ class SanitizerApi : public PatchApi {
     unpatch_module_(module);
   }
 
-  void unsubscribe() override { unsubscribe_(subscriber_); }
+  void unsubscribe() override {
+    const std::scoped_lock lock(patch_mutex_, tracing_mutex_);
+    unsubscribe_(std::exchange(subscriber_, nullptr));
+    // The library keeps the driver's place until it is unloaded.
+    dlclose(library_);
+  }
+
+  void prune_callbacks() override {
+    const std::lock_guard lock(tracing_mutex_);
+    for (Sanitizer_CallbackId id = 0; id < runtime_calls_.size() && subscriber_ != nullptr; ++id) {
+      if (runtime_calls_[id] != Interest::none) continue;
+      enable_(0, subscriber_, SANITIZER_CB_DOMAIN_RUNTIME_API, id);
+      runtime_calls_[id] = Interest::settled;
+    }
+  }
 
   void set_launch_data(void* data) override {
     launch_data = data;
@@ -91,7 +106,9 @@ class SanitizerApi : public PatchApi {
 
   std::optional<CodeRange> code_range(CUmodule module, const std::string& function) override {
     CodeRange range{};
-    const bool found = code_range_(module, function.c_str(), &range.begin, &range.bytes) == SANITIZER_SUCCESS;
+    const std::lock_guard lock(tracing_mutex_);
+    const bool found = subscriber_ != nullptr &&
+                       code_range_(module, function.c_str(), &range.begin, &range.bytes) == SANITIZER_SUCCESS;
     return found ? std::optional(range) : std::nullopt;
   }
 
@@ -116,6 +133,10 @@ class SanitizerApi : public PatchApi {
     } else if (domain == SANITIZER_CB_DOMAIN_RUNTIME_API) {
       const auto& call = *static_cast<const Sanitizer_CallbackData*>(data);
       const auto* error = static_cast<const int*>(call.functionReturnValue);
+      if (id < api.runtime_calls_.size() &&
+          api.runtime_calls_[id].load(std::memory_order_relaxed) == Interest::unknown) {
+        api.runtime_calls_[id] = is_runtime_call_judged(call.functionName) ? Interest::settled : Interest::none;
+      }
       if (call.callbackSite == SANITIZER_API_ENTER) {
         runtime_call_begins();
       } else if (error != nullptr && *error != 0) {
@@ -154,6 +175,10 @@ class SanitizerApi : public PatchApi {
   GPUCHECK_FUNCTION(set_launch_data_, sanitizerSetLaunchCallbackData);
   GPUCHECK_FUNCTION(code_range_, sanitizerGetFunctionPcAndSize);
 #undef GPUCHECK_FUNCTION
+
+  // A framework calls cudaGetDevice and the like many times for each launch.
+  enum class Interest : uint8_t { unknown, none, settled };
+  std::array<std::atomic<Interest>, 1024> runtime_calls_{};
 
   Sanitizer_SubscriberHandle subscriber_ = nullptr;
   std::mutex patch_mutex_;

@@ -35,6 +35,9 @@ class PatchApi {
   // Frees the driver's one place for a tool. No module may be patched then, or later.
   virtual void unsubscribe() = 0;
 
+  // Switches off the callbacks that have turned out to be of no use. It must not be called from one.
+  virtual void prune_callbacks() = 0;
+
   // Gives `data` to the patches in whatever this thread launches, until it is set to null.
   virtual void set_launch_data(void* data) = 0;
 
@@ -46,6 +49,7 @@ class PatchApi {
 PatchApi* load_patch_api(const Options& options, std::string& reason);
 
 // The API reports cudart's calls, static or shared, to these.
+bool is_runtime_call_judged(std::string_view function);
 void runtime_call_begins();
 void runtime_call_failed(std::string_view function, int error);
 

@@ -79,7 +79,9 @@ class TraceBuffers::BufferTicket : public TraceTicket {
 };
 
 bool TraceBuffers::create(Buffer& buffer) {
-  if (buffer.device == 0 && driver().cuMemAlloc(&buffer.device, sizeof(Table)) != CUDA_SUCCESS) return false;
+  // Whole pages: beside the program's small buffers, it would take their overruns and hide them.
+  constexpr uint64_t kBytes = round_up(sizeof(Table), kDevicePageBytes);
+  if (buffer.device == 0 && driver().cuMemAlloc(&buffer.device, kBytes) != CUDA_SUCCESS) return false;
   if (buffer.done == nullptr && driver().cuEventCreate(&buffer.done, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) {
     return false;
   }

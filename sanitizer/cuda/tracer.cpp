@@ -31,6 +31,7 @@ std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* co
                                            std::span<const TraceRegion> regions, bool alone,
                                            const std::function<bool()>& launch) {
   const std::unique_lock gate(gate_, kGateLimit);
+  if (tracing_stopped) return nullptr;
   const auto needs_patch = [this](const Kernel* kernel) { return !patched_.contains(kernel->module); };
   if (!gate || captures != 0 || ((alone || std::ranges::any_of(kernels, needs_patch)) && !wait_until_idle_())) {
     session_.reporter.note(kBusyNote);
@@ -90,6 +91,11 @@ std::shared_lock<Tracer::Gate> Tracer::admit_graph(const std::vector<Kernel*>* k
 std::unique_lock<Tracer::Gate> Tracer::exclude_tracing() {
   try_unpatch_all();
   return {gate_, 2 * std::chrono::duration_cast<std::chrono::milliseconds>(Patience::kLimit)};
+}
+
+void Tracer::stop() {
+  const std::unique_lock gate(gate_);
+  unpatch_all();
 }
 
 void Tracer::forget_unloaded() {

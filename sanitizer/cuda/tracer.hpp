@@ -38,6 +38,8 @@ class Tracer {
   std::unique_lock<Gate> exclude_tracing();
 
   void forget_unloaded();
+  // Waits for a trace that another thread has begun, and takes every patch off. Set `tracing_stopped` first.
+  void stop();
 
  private:
   void unpatch_all();

@@ -16,6 +16,7 @@ constexpr uint64_t kMaxWholeBytes = 16 << 20;
 constexpr int64_t kWholeFillCredit = 128 << 20;
 
 constexpr uint64_t kMinRecordedBytes = 64;
+constexpr uint64_t kMinRecordedBytesLater = 1024;
 constexpr uint64_t kMinStackBytes = 256;
 constexpr int64_t kSmallStackCredit = 4096;
 constexpr int64_t kLargeStackCredit = 65536;
@@ -97,7 +98,9 @@ void start(std::optional<uint32_t> tag) {
 void allocated(void* block, size_t bytes, size_t kept) {
   if (block == nullptr || !started.load(std::memory_order_acquire) || HookScope::active()) return;
   if (host_tag != 0 && bytes > kept) poison(address_of(block) + kept, bytes - kept);
-  if (bytes >= kMinRecordedBytes) record(address_of(block), bytes);
+  // A framework makes thousands of small blocks a step, and each record is a cache miss.
+  const bool is_young = small_stack_credit.load(std::memory_order_relaxed) > 0;
+  if (bytes >= (is_young ? kMinRecordedBytes : kMinRecordedBytesLater)) record(address_of(block), bytes);
 }
 
 void freed(const void* block) {

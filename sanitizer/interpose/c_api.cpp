@@ -223,9 +223,12 @@ int launch_begin(int device, const char* name, const gpucheck_operand* operands,
       operation.operands.push_back({{address_of(operand.address), operand.row_bytes, operand.rows, operand.pitch},
                                     (operand.access & GPUCHECK_READ) != 0,
                                     (operand.access & GPUCHECK_WRITE) != 0,
-                                    fmt::format("operand {}", operation.operands.size() + 1)});
+                                    nullptr,
+                                    nullptr,
+                                    operation.operands.size() + 1});
     }
-    const OperationWatch::Outcome outcome = engine.watches.operations.check(operation);
+    const OperationWatch::Outcome outcome =
+        engine.watches.operations.check(operation, engine.session().stacks.capture());
     if (operation.is_emulated) {
       engine.session().count(Counter::launches);
       engine.session().count(outcome == OperationWatch::Outcome::unscanned ? Counter::launches_skipped

@@ -9,6 +9,7 @@ namespace {
 // Up to here the CPU scans faster than a launch.
 constexpr uint64_t kMaxCpuScanBytes = 32 << 10;
 
+constexpr uint64_t kCreditPerSite = 8192;
 constexpr size_t kMaxCaptured = 4096;
 
 Counter kind_of(const CopyPlan& plan) {
@@ -64,8 +65,9 @@ CopyWatch::Plan CopyWatch::plan(const Copy& copy, const Stack* stack) {
 }
 
 bool CopyWatch::takes_turn(const Plan& plan) {
-  return plan.copy.is_emulated ||
-         sites_[plan.stack].take(session_.scan_budget, Budget::cost_of_job(plan.copy.to.extent.bytes()));
+  if (plan.copy.is_emulated) return true;
+  SiteTurn& turn = sites_[plan.stack];
+  return turn.take(session_.scan_budget, Budget::cost_of_job(plan.bytes()), turn.checks < kCreditPerSite);
 }
 
 void CopyWatch::before(Plan& plan) {
@@ -81,11 +83,12 @@ void CopyWatch::scan_download(Plan& plan, std::unique_lock<std::mutex>& lock) {
   const Queue& queue = plan.copy.queue;
   if (!source->may_hold_poison) {
     if (source->unpoisoned) session_.count(Counter::copies_unscanned);
+    suspect_if_untouched(*source);
     return;
   }
   const uint32_t generation = source->generation;
   const Job job{Job::Kind::scan, 0, plan.copy.from.extent};
-  if (queue.reaches(*source) && takes_turn(plan)) {
+  if (queue.reaches(*source) && (std::exchange(source->scan_is_paid, false) || takes_turn(plan))) {
     lock.unlock();
     plan.scan = queue.backend->submit(queue.stream, {&job, 1});
     lock.lock();

@@ -11,7 +11,7 @@ namespace gpucheck {
 namespace {
 
 constexpr size_t kMaxFlights = 64;
-constexpr uint64_t kPageBytes = 4096;
+
 constexpr Seconds kClosingCost{25e-6};
 constexpr uint64_t kWholeFingerprintBytes = 256 << 10;
 constexpr uint64_t kSamples = 512;
@@ -36,9 +36,9 @@ Extent pages_to_close(const Extent& destination, const Allocation& buffer) {
   const bool is_alone = destination.address == buffer.address &&
                         (destination.bytes() == buffer.bytes ||
                          (buffer.allocated_at->origin == Origin::framework && 2 * destination.bytes() > buffer.bytes));
-  const Address first = round_up(destination.address, kPageBytes);
-  const Address end = is_alone && buffer.owns_its_pages ? round_up(destination.end(), kPageBytes)
-                                                        : destination.end() / kPageBytes * kPageBytes;
+  const Address first = round_up(destination.address, kHostPageBytes);
+  const Address end = is_alone && buffer.owns_its_pages ? round_up(destination.end(), kHostPageBytes)
+                                                        : destination.end() / kHostPageBytes * kHostPageBytes;
   return first < end ? Extent{first, end - first} : Extent{};
 }
 
@@ -70,7 +70,11 @@ void FlightWatch::report(const Flight& flight, Finding finding) {
 }
 
 void FlightWatch::check_source(Flight& flight, const Stack* noticed_at) {
-  if (!flight.fingerprint || !flight.buffer->is_live() || *flight.fingerprint == fingerprint_of(flight.host)) return;
+  const auto hides_it = [&](const Flight& other) { return overlap(other.closed, flight.host); };
+  if (!flight.fingerprint || !flight.buffer->is_live() || (closed_ != 0 && std::ranges::any_of(flights_, hides_it)) ||
+      *flight.fingerprint == fingerprint_of(flight.host)) {
+    return;
+  }
   flight.fingerprint.reset();
   report(flight, source_changed(flight.stack, noticed_at));
 }
@@ -95,6 +99,8 @@ void FlightWatch::make_way_for(const CopyPlan& plan) {
 void FlightWatch::launched(const CopyPlan& plan) {
   const AllocationPtr& buffer = plan.host_place().allocation;
   const Extent& host = plan.host_extent();
+  // The copies of a graph or a batch were all planned before the first of them got here.
+  if (plan.copy.deferred) make_way_for(plan);
   std::erase_if(shared_work_, [&](Stamp work) { return session_.order.is_awaited(work); });
   if (plan.faulty || !shared_work_.empty() || host_functions_ != 0 || plan.stack->origin == Origin::vendor ||
       (buffer->allocator != Allocator::pinned && buffer->allocator != Allocator::registered)) {

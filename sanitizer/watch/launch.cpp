@@ -1,5 +1,6 @@
 #include "watch/launch.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <unordered_set>
 
@@ -29,7 +30,8 @@ void Arguments::merge(const Arguments& other) {
 
 void Arguments::drop_repeated_pointers() {
   std::unordered_set<Address> seen;
-  std::erase_if(pointers, [&](const Pointer& pointer) { return !seen.insert(pointer.address).second; });
+  const auto is_repeat = [&](const Pointer& pointer) { return !seen.insert(pointer.address).second; };
+  pointers.erase(std::remove_if(pointers.begin(), pointers.end(), is_repeat), pointers.end());
 }
 
 uint64_t Arguments::pointer_hash() const {

@@ -1,6 +1,7 @@
 // A launch of a kernel or a graph, as the hooks describe it.
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -29,7 +30,7 @@ struct Arguments {
   void drop_repeated_pointers();
   uint64_t pointer_hash() const;
 
-  std::vector<Pointer> pointers;
+  boost::container::small_vector<Pointer, 16> pointers;
   uint64_t zeros = 0;   // a hash of which scalars are zero, since flags and counts pick a kernel's path
   uint64_t values = 0;  // a hash of all that is not a pointer
 };

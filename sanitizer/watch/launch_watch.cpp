@@ -40,6 +40,7 @@ bool LaunchWatch::launch(const Launch& launch, Launcher& launcher, const Stack* 
   session_.pending.judge_oldest();
   last_launch_ = stack;
   if (step.number >= traces_all_from_) session_.traces_all = true;
+  if (session_.traces_all) session_.scan_budget.lift_limit();
   step.stamp = traffic_.work_queued(launch.queue);
   session_.ledger.launched(stack);
   step.shape = shape_of(launch, stack, session_.allocations);
@@ -86,12 +87,20 @@ bool LaunchWatch::launch(const Launch& launch, Launcher& launcher, const Stack* 
 }
 
 void LaunchWatch::note_uses(const Step& step) {
-  const Signature& signature = *step.signature;
+  Signature& signature = *step.signature;
   for (size_t i = 0; i < step.shape.operands.size(); ++i) {
-    const auto& [buffer, pointer, is_whole_argument] = step.shape.operands[i];
+    const auto& [buffer, pointer, is_whole_argument, was_fresh] = step.shape.operands[i];
+
     buffer->used_launch = step.number;
     const Use* use = i < signature.uses.size() ? &signature.uses[i] : nullptr;
+    if (use != nullptr && use->read && was_fresh && buffer->unpoisoned && buffer->site != nullptr) {
+      signature.wait_for_next_scan |= buffer->site->suspect();
+    }
     if (use == nullptr || use->written) buffer->fresh = false;
+    if (buffer->site != nullptr && !buffer->site->is_routine && was_fresh && buffer->was_poisoned &&
+        step.stack->is_stock()) {
+      buffer->site->is_routine = in_same_library_call(*buffer->allocated_at, *step.stack);
+    }
     if (use != nullptr && use->written) buffer->written_at = step.stack;
 
     // A buffer that a trace saw untouched may still be used by the tensor copy engine, or on another path.
@@ -139,8 +148,9 @@ void LaunchWatch::find_targets(Step& step) {
     const AllocationPtr buffer = weak.lock();
     if (!buffer || !buffer->is_live()) {
       // A table of pointers to temporaries goes stale on every step, and must not have every step traced.
-      signature.trace_next |= signature.launches <= kStaleTraces ||
-                              Clock::now() - signature.traced_at > kStaleTraces * signature.trace_cost;
+      signature.trace_next |=
+          !step.stack->is_stock() && (signature.launches <= kStaleTraces ||
+                                      coarse_now() - signature.traced_at > kStaleTraces * signature.trace_cost);
     } else if (buffer->allocator == Allocator::plain) {
       buffer->used_launch = step.number;
       step.targets.push_back({{buffer, buffer->address, false}, use});
@@ -154,9 +164,10 @@ LaunchWatch::Reason LaunchWatch::reason_to_trace(const Step& step) {
   if (!signature.trace_under_way.expired()) return Reason::none;
   if (is_worth_an_exact_trace(step) || !signature.traced || signature.trace_next) return Reason::needed;
   // A slow trace must wait until the run has earned it, or one of them would break the budget of a short run.
-  const auto now = Clock::now();
+  const auto now = coarse_now();
   const bool earned = (now - signature.traced_at) * session_.options.budget > 4 * signature.trace_cost;
-  return earned && session_.trace_budget.allows(signature.trace_turn, Seconds{0}, now) ? Reason::budget : Reason::none;
+  return earned && session_.trace_budget.allows_without_credit(signature.trace_turn, Seconds{0}, now) ? Reason::budget
+                                                                                                      : Reason::none;
 }
 
 bool LaunchWatch::is_worth_an_exact_trace(const Step& step) {
@@ -185,12 +196,16 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
   std::vector<Job> jobs;
   uint64_t bytes = 0;
   bool complete = true;
+  bool is_paid = false;
+  bool is_routine = true;
   for (const Target& target : step.targets) {
-    const Allocation& buffer = *target.operand.buffer;
+    Allocation& buffer = *target.operand.buffer;
     const Use& use = target.use;
     if (!buffer.is_live() || (use.written && !use.read)) continue;
     if (use.read && buffer.unpoisoned) complete = false;
     if (!buffer.may_hold_poison || !is_safe_to_touch(buffer, use)) continue;
+    // The library's own scratch, in which a trace has already found the poison to be harmless.
+    if (use.false_leads != 0 && buffer.site != nullptr && buffer.site->is_routine && step.stack->is_stock()) continue;
     if (!queue.reaches(buffer) || signature.launches < use.next_scan || jobs.size() == kMaxJobs) {
       complete &= !use.read;
       continue;
@@ -200,12 +215,17 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
     jobs.push_back({Job::Kind::scan, 0, is_worth_scanning_whole(buffer, use, reads) ? buffer.whole() : reads});
     suspects.push_back({target, reads, buffer.generation});
     bytes += jobs.back().extent.bytes();
+    is_paid |= use.read && std::exchange(buffer.scan_is_paid, false);
+    is_routine &= !use.read || (buffer.site != nullptr && buffer.site->is_routine);
   }
   if (jobs.empty()) return complete ? Inputs::clean : Inputs::unchecked;
 
   // Waiting for the answer lets this very launch be traced. Without it, poison earns the next launch that wait.
-  const bool waits = std::exchange(signature.wait_for_next_scan, false) || session_.scan_budget.has_credit();
-  if (!session_.scan_budget.allows(signature.scan_turn, Budget::cost_of_job(bytes)) && !waits) return Inputs::unchecked;
+  Budget& budget = session_.scan_budget;
+  const Seconds cost = Budget::cost_of_job(bytes);
+  const bool waits = std::exchange(signature.wait_for_next_scan, false) ||
+                     (!is_routine && budget.has_credit() && budget.allows(signature.scan_turn, cost));
+  if (!waits && !is_paid && !budget.allows_without_credit(signature.scan_turn, cost)) return Inputs::unchecked;
   lock.unlock();
   const std::shared_ptr<ScanTicket> ticket = queue.backend->submit(queue.stream, jobs);
   const bool answered = ticket && waits && session_.patience.wait_for(*ticket);
@@ -228,6 +248,7 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
         continue;
       }
       found |= in_the_way;
+      if (in_the_way && buffer.site != nullptr) buffer.site->suspect();
       Use& use = signature.uses[*target.index];
       use.has_poison_beside_reads = true;
       if (answered && in_the_way) {
@@ -247,20 +268,24 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
 void LaunchWatch::verify_red_zones(const Step& step, std::unique_lock<std::mutex>& lock) {
   Signature& signature = *step.signature;
   const Queue& queue = step.launch.queue;
+  // Managed memory is left until it is freed: a look at it would move its page.
+  const auto is_at_risk = [&](const Target& target) {
+    const Allocation& buffer = *target.operand.buffer;
+    return buffer.red_zone_armed && buffer.is_live() && buffer.space == Space::device && queue.reaches(buffer) &&
+           (!signature.traced || target.use.written) && is_safe_to_touch(buffer, target.use);
+  };
+  if (std::ranges::none_of(step.targets, is_at_risk) ||
+      !session_.red_zone_budget.allows(signature.red_zone_turn, Budget::cost_of_job(0))) {
+    return;
+  }
   std::vector<AllocationPtr> buffers;
   std::vector<Job> jobs;
   for (const Target& target : step.targets) {
     const AllocationPtr& buffer = target.operand.buffer;
-    // Managed memory is left until it is freed: a look at it would move its page.
-    if (!buffer->red_zone_armed || !buffer->is_live() || buffer->space != Space::device || !queue.reaches(*buffer) ||
-        (signature.traced && !target.use.written) || !is_safe_to_touch(*buffer, target.use) ||
-        jobs.size() == kMaxJobs || std::ranges::count(buffers, buffer) != 0) {
-      continue;
-    }
+    if (!is_at_risk(target) || jobs.size() == kMaxJobs || std::ranges::count(buffers, buffer) != 0) continue;
     buffers.push_back(buffer);
     jobs.push_back({Job::Kind::verify, session_.tags.red_zone, buffer->red_zone_extent()});
   }
-  if (jobs.empty() || !session_.red_zone_budget.allows(signature.red_zone_turn, Budget::cost_of_job(0))) return;
   lock.unlock();
   const std::shared_ptr<ScanTicket> ticket = queue.backend->submit(queue.stream, jobs);
   lock.lock();
@@ -281,7 +306,7 @@ void LaunchWatch::verify_red_zones(const Step& step, std::unique_lock<std::mutex
 
 void LaunchWatch::warn_of_freed_arguments(const Step& step) {
   if (!step.shape.has_freed_operand || step.stack->origin != Origin::program) return;
-  for (const auto& [buffer, pointer, is_whole_argument] : step.shape.operands) {
+  for (const auto& [buffer, pointer, is_whole_argument, was_fresh] : step.shape.operands) {
     if (buffer->life != Life::held || !is_whole_argument || pointer != buffer->address) continue;
     Finding finding(Check::use_after_free, step.stack, "a kernel was given a pointer to memory that was freed",
                     "keep the buffer until its last use. A graph keeps the addresses that it was built with.");

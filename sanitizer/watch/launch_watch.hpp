@@ -37,7 +37,7 @@ class LaunchWatch {
     LaunchShape shape;
     Stamp stamp;
     Signature* signature = nullptr;
-    std::vector<Target> targets;
+    boost::container::small_vector<Target, 8> targets;
   };
   enum class Reason { none, needed, budget };
   enum class Inputs { clean, unchecked, poisoned };

@@ -42,7 +42,7 @@ uint64_t MemoryWatch::red_zone_for(uint64_t bytes, const Stack* stack) {
 std::vector<Job> MemoryWatch::poison_jobs(const Allocation& allocation) const {
   const Tags& tags = session_.tags;
   std::vector<Job> jobs;
-  if (session_.options.poison) {
+  if (can_hold_poison(allocation)) {
     jobs.push_back({Job::Kind::fill, allocation.space == Space::pinned ? tags.host : tags.fresh, allocation.payload()});
     if (allocation.pitch > allocation.row_bytes) {
       Extent padding = allocation.payload();
@@ -62,11 +62,15 @@ MemoryWatch::Fill MemoryWatch::affordable_fill(Allocation& allocation, Queue que
     if (!traffic_.reuse.handed_out(allocation)) return Fill::none;
   }
   if (wanted == Fill::none) return wanted;
-  Site& site = sites_[allocation.allocated_at];
+  FillSite& site = *(allocation.site = &session_.fill_sites[allocation.allocated_at]);
   if (!site.is_spared) site.is_spared = session_.sink.spares(allocation.allocated_at);
-  const bool over_budget =
-      wanted == Fill::queued && !site.fills.take(session_.scan_budget, Budget::cost_of_job(allocation.bytes));
-  return *site.is_spared || over_budget ? Fill::none : wanted;
+  if (*site.is_spared) return Fill::none;
+  if (wanted != Fill::queued) return wanted;
+  // A fill that nobody looks at is wasted, so beyond the credit it pays for its first scan too.
+  Budget& budget = session_.scan_budget;
+  allocation.scan_is_paid = site.is_routine || !budget.has_credit();
+  const Seconds cost = (allocation.scan_is_paid ? 2 : 1) * Budget::cost_of_job(allocation.bytes);
+  return site.fills.take(budget, cost, !site.is_routine) ? wanted : Fill::none;
 }
 
 bool MemoryWatch::add(Allocation allocation, Queue queue, Fill fill) {
@@ -90,9 +94,10 @@ bool MemoryWatch::add(Allocation allocation, Queue queue, Fill fill) {
     if (filled && !done->wait(Patience::kLimit)) return false;
   }
 
-  allocation.was_poisoned = allocation.may_hold_poison = filled && session_.options.poison;
-  allocation.fresh = allocation.was_poisoned && allocation.space == Space::device;  // the CPU's writes are not seen
-  allocation.unpoisoned = allocation.judged && !allocation.was_poisoned && allocation.allocator != Allocator::symbol;
+  allocation.was_poisoned = allocation.may_hold_poison = filled && can_hold_poison(allocation);
+  allocation.fresh = allocation.judged && allocation.space == Space::device;  // the CPU's writes are not seen
+  allocation.unpoisoned = allocation.judged && allocation.bytes >= 4 && !allocation.was_poisoned &&
+                          allocation.allocator != Allocator::symbol;
   allocation.fill_is_queued = filled && allocation.allocator == Allocator::pool_block;
   allocation.red_zone_armed = filled && allocation.red_zone != 0;
   session_.count(Counter::allocations);
@@ -123,6 +128,7 @@ void MemoryWatch::add_block(Address address, uint64_t bytes, Queue queue, bool j
     for (AllocationPtr part = pool; part; part = session_.allocations.find_outer(part->end())) {
       if (!std::exchange(part->is_pool, true)) session_.ledger.became_pool(*part);
       part->may_hold_poison = part->fresh = part->unpoisoned = false;
+      part->has_graph_blocks |= !judged;
       if (part->end() >= block.end()) break;
     }
     block.space = pool->space;
@@ -206,6 +212,13 @@ std::vector<MemoryWatch::Verification> MemoryWatch::mark_freed(const AllocationP
   return work;
 }
 
+// Such frees come on every step, and each check of one is a launch. The quarantine also keeps the driver's pool from
+// reusing memory that is still in the cache.
+bool MemoryWatch::affords_checks_at_free(const Allocation& buffer) {
+  return (buffer.was_poisoned || buffer.red_zone_armed) &&
+         sites_[buffer.allocated_at].quarantine.take(session_.red_zone_budget, Budget::cost_of_job(2 * buffer.bytes));
+}
+
 MemoryWatch::Retired MemoryWatch::retire(const AllocationPtr& buffer, Queue queue, const Stack* stack,
                                          std::optional<const void*> lane) {
   Retired retired;
@@ -215,6 +228,10 @@ MemoryWatch::Retired MemoryWatch::retire(const AllocationPtr& buffer, Queue queu
   }
   const uint64_t limit = session_.options.quarantine_mib * kMiB;
   std::deque<AllocationPtr>* line = nullptr;
+  if (buffer->allocator == Allocator::stream_ordered && !affords_checks_at_free(*buffer)) {
+    buffer->red_zone_armed = false;
+    lane.reset();
+  }
   if (lane && buffer->judged && buffer->space == Space::device && buffer->allocated_at->origin == Origin::program &&
       buffer->bytes <= limit) {
     line = &quarantine_[{queue.backend, *lane}];

@@ -64,17 +64,19 @@ class MemoryWatch {
 
  private:
   struct Site {
-    SiteTurn fills;
+    SiteTurn quarantine;
     GrowthWatch growth;
-    std::optional<bool> is_spared;
   };
   struct Verification {
     Job job;
     AllocationPtr buffer;
   };
 
+  // Less than a word of poison is never reported, so it would only change results in silence.
+  bool can_hold_poison(const Allocation& buffer) const { return session_.options.poison && buffer.bytes >= 4; }
   std::vector<Job> poison_jobs(const Allocation& allocation) const;
   Fill affordable_fill(Allocation& allocation, Queue queue, Fill wanted);
+  bool affords_checks_at_free(const Allocation& buffer);
   void track(const AllocationPtr& allocation);
   std::vector<Verification> mark_freed(const AllocationPtr& buffer, Queue queue, const Stack* stack, Life life);
   void leave_quarantine(const AllocationPtr& buffer);

@@ -5,14 +5,14 @@
 
 namespace gpucheck {
 
-OperationWatch::Outcome OperationWatch::check(const Operation& operation) {
-  const Stack* stack = session_.stacks.capture();
+OperationWatch::Outcome OperationWatch::check(const Operation& operation, const Stack* stack) {
   const Queue& queue = operation.queue;
   const uint64_t launch = session_.launches() + 1;
   std::vector<Input> inputs;
-  std::vector<std::pair<AllocationPtr, Extent>> outputs;
+  boost::container::small_vector<std::pair<AllocationPtr, Extent>, 4> outputs;
   uint64_t bytes = 0;
   bool faulty = false;
+  bool is_paid = false;
   bool complete = true;
 
   std::unique_lock lock(session_.mutex);
@@ -47,13 +47,15 @@ OperationWatch::Outcome OperationWatch::check(const Operation& operation) {
         traffic_.used(buffer, {.may_write = !operand.reads || operand.writes}, stamp, stack);
     }
     if (!operand.reads) continue;
+    suspect_if_untouched(buffer);
     complete &= !buffer.unpoisoned && (!buffer.may_hold_poison || queue.reaches(buffer));
     if (buffer.may_hold_poison && queue.reaches(buffer)) {
       bytes += operand.extent.bytes();
-      inputs.push_back({std::move(operand), place.allocation, buffer.generation, buffer.written_at});
+      is_paid |= std::exchange(buffer.scan_is_paid, false);
+      inputs.push_back({operand, place.allocation, buffer.generation, buffer.written_at});
     }
   }
-  if (!inputs.empty() && !operation.is_emulated &&
+  if (!inputs.empty() && !operation.is_emulated && !is_paid &&
       !sites_[stack].take(session_.scan_budget, Budget::cost_of_job(bytes))) {
     inputs.clear();
     complete = false;
@@ -61,6 +63,9 @@ OperationWatch::Outcome OperationWatch::check(const Operation& operation) {
   for (const auto& [buffer, extent] : outputs) {
     if (queue.backend == nullptr || faulty) break;
     if (is_whole_story) traffic_.used(*buffer, {.may_read = false, .replaces = extent}, stamp, stack);
+    if (operation.is_blas && buffer->fresh && buffer->site != nullptr && extent.bytes() == buffer->bytes) {
+      buffer->site->is_routine = true;
+    }
     if (operation.is_blas) buffer->note_write(extent, stack);
     // On a GPU, the tracer must still see that the buffer was untouched; the launch itself clears the flag.
     if (!operation.is_emulated) continue;
@@ -85,7 +90,7 @@ bool OperationWatch::scan(const Operation& operation, std::vector<Input> inputs,
   const std::shared_ptr<ScanTicket> ticket = operation.queue.backend->submit(operation.queue.stream, jobs);
   if (!ticket) return false;
 
-  const auto judge = [=, this, inputs = std::move(inputs), name = operation.name,
+  const auto judge = [=, this, inputs = std::move(inputs), name = std::string(operation.name),
                       is_blas = operation.is_blas](bool done) {
     for (size_t i = 0; done && i < inputs.size(); ++i) {
       const auto& [operand, buffer, generation, written_at] = inputs[i];

@@ -12,8 +12,8 @@
 namespace gpucheck {
 
 struct Operation {
-  std::string name;
-  std::vector<Operand> operands;
+  std::string_view name;
+  Operands operands;
   Queue queue;
   bool is_blas = false;  // its operands are numbers, with no padding, and it writes all that it declares
   bool is_emulated = false;
@@ -26,7 +26,7 @@ class OperationWatch {
   OperationWatch(Session& session, Traffic& traffic) : session_(session), traffic_(traffic) {}
 
   // Call it before the operation's work is queued.
-  Outcome check(const Operation& operation);
+  Outcome check(const Operation& operation, const Stack* stack);
 
   // Checks the red zones of what this thread's last operation on an emulated device wrote.
   void verify_emulated_outputs();

@@ -8,8 +8,11 @@ namespace gpucheck {
 LaunchShape shape_of(const Launch& launch, const Stack* stack, const AllocationMap& allocations) {
   const Arguments& arguments = launch.arguments;
   LaunchShape shape{};
+  // A stock library has been run on every size; what can be new is the memory that it is given.
+  const bool sizes_count = launch.is_graph || !stack->is_stock();
   shape.site = mix(mix(0, address_of(launch.code)), address_of(stack));
-  shape.signature = mix(mix(mix(shape.site, std::bit_width(launch.blocks)), launch.threads_per_block), arguments.zeros);
+  shape.signature = mix(shape.site, arguments.zeros);
+  if (sizes_count) shape.signature = mix(mix(shape.signature, std::bit_width(launch.blocks)), launch.threads_per_block);
   shape.exact = mix(launch.blocks, arguments.values);
   shape.operands.reserve(arguments.pointers.size());
 
@@ -22,12 +25,13 @@ LaunchShape shape_of(const Launch& launch, const Stack* stack, const AllocationM
     }
     const uint64_t room = buffer->end() - std::min(pointer, buffer->end());
     const uint64_t state = !buffer->is_live() ? 2 : buffer->fresh ? 3 : 4;
-    const bool divides_evenly = room % block_bytes == 0;
-    shape.signature = mix(shape.signature, state | std::bit_width(room) << 8 | uint64_t{divides_evenly} << 16);
+    const uint64_t size_class = sizes_count ? std::bit_width(room) << 1 | (room % block_bytes == 0 ? 1 : 0) : 0;
+    shape.signature = mix(shape.signature, state | size_class << 8);
     // Uploads bring new indices and pointers, which is where a known kernel goes astray.
     shape.exact = mix(mix(mix(shape.exact, room), address_of(buffer->allocated_at)), std::min(buffer->uploads, 8U));
     shape.has_freed_operand |= !buffer->is_live() && is_whole_argument;
-    shape.operands.push_back({std::move(buffer), pointer, is_whole_argument});
+    const bool is_fresh = buffer->fresh;
+    shape.operands.push_back({std::move(buffer), pointer, is_whole_argument, is_fresh});
   }
   shape.exact = mix(shape.exact, shape.signature);
   return shape;

@@ -14,10 +14,13 @@ struct LaunchOperand {
   AllocationPtr buffer;
   Address pointer;
   bool is_whole_argument;
+  bool was_fresh = false;
 };
 
+using LaunchOperands = boost::container::small_vector<LaunchOperand, 8>;
+
 struct LaunchShape {
-  std::vector<LaunchOperand> operands;
+  LaunchOperands operands;
   uint64_t site;       // the kernel and the call site
   uint64_t signature;  // with the shape class and the state of each pointer
   uint64_t exact;      // with every size and scalar

@@ -21,7 +21,8 @@ void StallWatch::waited(const Stack* stack, const Interval& call, const Order::F
   if (!Order::covers(awaited, work.latest)) since_ = work;
   // A framework makes a blocking upload out of an asynchronous one and a wait.
   if (since_.latest.tick != 0 || work.yield == Yield::anything || work.last_yield == Yield::pageable_upload) return;
-  if (work.yield == Yield::small_download && !follows_launch) return;
+  // Nobody can drop a wait inside one of NVIDIA's libraries, but a call that fetches a result can be made less often.
+  if (work.yield == Yield::small_download ? !follows_launch : stack->origin == Origin::vendor) return;
 
   const Stall kind = work.yield == Yield::small_download ? Stall::small_download
                      : is_free                           ? Stall::free

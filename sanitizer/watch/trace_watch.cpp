@@ -126,7 +126,7 @@ void TraceWatch::check_tensor_maps(const Launch& launch, const std::shared_ptr<T
   std::vector<AllocationPtr> buffers;
   std::vector<Job> jobs;
   std::unique_lock lock(session_.mutex);
-  for (const auto& [buffer, pointer, is_whole_argument] : trace->operands) {
+  for (const auto& [buffer, pointer, is_whole_argument, was_fresh] : trace->operands) {
     if (!is_whole_argument && pointer == buffer->tensor_map.address && buffer->is_live() && buffer->may_hold_poison &&
         launch.queue.reaches(*buffer) && jobs.size() < kMaxJobs && std::ranges::count(buffers, buffer) == 0) {
       buffers.push_back(buffer);
@@ -203,7 +203,8 @@ void TraceWatch::learn(const Trace& trace, const TraceResult& result) {
   signature.traced = true;
   signature.traced_at = Clock::now();
   signature.trace_cost = signature.traced_at - trace.started;
-  if (trace.on_budget) session_.trace_budget.charge(signature.trace_cost);
+  // Taking the patches off again empties the queue a second time.
+  if (trace.on_budget) session_.trace_budget.charge(2 * signature.trace_cost);
   signature.uses.resize(trace.operands.size());
   signature.reached.clear();
 

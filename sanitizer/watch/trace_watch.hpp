@@ -28,7 +28,7 @@ class TraceWatch {
  private:
   struct Trace {
     TracedLaunch launch;
-    std::vector<LaunchOperand> operands;
+    LaunchOperands operands;
     std::vector<std::pair<std::string, const Stack*>> capture_sites;
     std::vector<const Stack*> written_at;
     std::shared_ptr<TraceTicket> ticket;

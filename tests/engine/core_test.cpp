@@ -152,14 +152,14 @@ TEST_CASE("The budget spends its credit, then keeps to its share and starves nob
   auto now = Clock::time_point{} + std::chrono::hours(1);
 
   Budget credit(0, 3);
-  for (int i = 0; i < 3; ++i) CHECK(credit.allows(busy, Budget::cost_of_job(0), now));
-  CHECK_FALSE(credit.allows(busy, Budget::cost_of_job(0), now + std::chrono::hours(1)));
+  for (int i = 0; i < 3; ++i) CHECK(credit.allows(busy, Budget::cost_of_job(0)));
+  CHECK_FALSE(credit.allows(busy, Budget::cost_of_job(0)));
 
   Budget budget(0.02, 0);
   int served_busy = 0, served_rare = 0;
   for (int tick = 0; tick < 100000; ++tick, now += microseconds(100)) {
-    served_busy += budget.allows(busy, kCost, now);
-    if (tick % 50 == 0) served_rare += budget.allows(rare, kCost, now);
+    served_busy += budget.allows_without_credit(busy, kCost, now);
+    if (tick % 50 == 0) served_rare += budget.allows_without_credit(rare, kCost, now);
   }
   CHECK(served_busy + served_rare == Approx(0.02 * 10 / kCost.count()).epsilon(0.02));
   CHECK(served_rare == Approx(served_busy).epsilon(0.1));

@@ -270,3 +270,69 @@ TEST_CASE_METHOD(Rig, "A device that never answers holds up one launch, not each
   CHECK(device.patient_waits == 1);
   CHECK(checks().empty());
 }
+
+TEST_CASE_METHOD(Rig, "An atomic on the word that holds the last half is no overrun", "[launches]") {
+  auto* halves = allocate<uint16_t>(5);
+  upload(halves, std::vector<uint16_t>(5));
+  launch(site(1), {halves}, [&](Memory& memory) { memory.atomic_add(reinterpret_cast<int*>(halves) + 2, 0); });
+  CHECK(checks().empty());
+  launch(site(2), {halves}, [&](Memory& memory) { memory.atomic_add(reinterpret_cast<int*>(halves) + 3, 0); });
+  CHECK(only("out-of-bounds").stack == site(2));
+}
+
+TEST_CASE_METHOD(Rig, "A library may read its own scratch, but not a buffer that it was given", "[launches]") {
+  const bool is_own = GENERATE(false, true);
+  const Module library{"libtorch.so", 0, Origin::framework, true};
+  const SourceLine line{"step", "train.py", 7};
+  const auto inside = [&](Address entry, Address place) {
+    return Stack{{{&library, place}, {&library, entry}, {.source = &line}}, Origin::framework, &library};
+  };
+  const Stack allocation = inside(is_own ? 1 : 2, 10);
+  const Stack call = inside(1, 11);
+  int* counts = allocate<int>(kCount, Space::device, &allocation);
+  launch(&call, {counts}, [&](Memory& memory) { memory.load(counts); });
+  CHECK(checks() == (is_own ? Checks{} : Checks{"uninit-read"}));
+}
+
+TEST_CASE_METHOD(Rig, "A graph may use the freed blocks of its own pool", "[launches]") {
+  const bool is_graphs = GENERATE(false, true);
+  float* pool = allocate();
+  watches.memory.add_block(address_of(pool), 512, queue, true);
+  watches.memory.add_block(address_of(pool + 128), 512, is_graphs ? Queue{} : queue, !is_graphs);
+  watches.memory.free_block(address_of(pool + 128));
+  fill(site(1), pool, 256);
+  CHECK(checks() == (is_graphs ? Checks{} : Checks{"use-after-free"}));
+}
+
+TEST_CASE_METHOD(Rig, "A site whose unpoisoned memory is read untouched gets poison again", "[launches]") {
+  float* pool = allocate();
+  float* out = ones();
+  const auto step = [&](bool writes) {
+    watches.memory.add_block(address_of(pool), kCount * sizeof(float), queue, true);
+    if (writes) fill(site(1), pool);
+    add_one(site(writes ? 2 : 3), out, pool);
+    watches.memory.free_block(address_of(pool));
+  };
+  watches.session.scan_budget = Budget(0, 0);
+  int steps = 0;
+  for (; steps < 20 && checks().empty(); ++steps) step(steps < 10);
+  CHECK(steps == 12);
+  CHECK(only("uninit-read").stack == site(3));
+}
+
+TEST_CASE_METHOD(Rig, "Memory that is too small to be reported, or that is spared, gets no poison", "[launches]") {
+  sink.spared = site(1);
+  allocate<char>(3);
+  allocate(kCount, Space::device, site(1));
+  CHECK(count(Counter::allocations_poisoned) == 0);
+  allocate<char>(4);
+  CHECK(count(Counter::allocations_poisoned) == 1);
+}
+
+TEST_CASE("Full tracing can start at a chosen launch", "[launches]") {
+  Rig rig("--trace-all-from=4");
+  float* data = rig.ones();
+  std::vector<bool> traced;
+  while (traced.size() < 5) traced.push_back(rig.fill(rig.site(1), data));
+  CHECK(traced == std::vector{true, false, false, true, true});
+}

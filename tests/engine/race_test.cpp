@@ -139,7 +139,8 @@ TEST_CASE("A block races with its last owner until the streams are put in order"
   };
   rig.watches.memory.add_block(address_of(block), kBytes, rig.on(0), true);
   rig.work(block);
-  rig.work(rig.allocate(), block, 1);
+  const Stack* late_reader = rig.here();
+  rig.work(rig.allocate(), block, 1, kCount, late_reader);
   order_if(Ordered::before_the_free);
   rig.watches.memory.free_block(address_of(block));
   rig.watches.memory.add_block(address_of(block), kBytes, rig.on(0), true);
@@ -148,8 +149,7 @@ TEST_CASE("A block races with its last owner until the streams are put in order"
   order_if(Ordered::before_the_next_use);
   rig.work(block);
   if (ordered == Ordered::never) {
-    const Finding& race = rig.only("async-race");
-    CHECK(std::set{race.stack, race.raced_at, race.freed_at, race.allocated_at}.size() == 4);
+    CHECK(rig.only("async-race").stack == late_reader);
   } else {
     CHECK(rig.checks().empty());
   }

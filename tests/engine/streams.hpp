@@ -41,11 +41,12 @@ class StreamRig : public Rig {
     watches.session.collect();
   }
 
-  void work(const float* written, const float* read = nullptr, int stream = 0, size_t count = kCount) {
+  void work(const float* written, const float* read = nullptr, int stream = 0, size_t count = kCount,
+            const Stack* stack = nullptr) {
     Operation operation{"work", {}, on(stream), false, true};
     if (read != nullptr) operation.operands.push_back({{address_of(read), count * sizeof(float)}, true, false});
     operation.operands.push_back({{address_of(written), count * sizeof(float)}, false, true});
-    watches.operations.check(operation);
+    watches.operations.check(operation, stack != nullptr ? stack : site(0));
     watches.session.count(Counter::launches);
     std::fill_n(const_cast<float*>(written), count, 1.0F);
     watches.operations.verify_emulated_outputs();

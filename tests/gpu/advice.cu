@@ -89,11 +89,11 @@ SCENARIO(buffers_start_alike) {
 // expect: redundant-sync
 SCENARIO(host_waits_after_each_launch_unless_it_is_timing) {
   const Array data = ones();
-  std::chrono::steady_clock::time_point latest;
+
   for (int step = 0; step < kSteps; ++step) {
     compute(data, data, kCount);
     ok(cudaDeviceSynchronize());  // <- here
-    if (fixed) latest = std::chrono::steady_clock::now();
+    if (fixed) require(std::chrono::steady_clock::now().time_since_epoch().count() != 0);
     think();
   }
   require_all(data, kSteps + 1);

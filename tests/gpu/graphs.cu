@@ -242,3 +242,27 @@ SCENARIO(another_thread_works_during_capture) {
   require_all(made_meanwhile, 4);
   ok(cudaFree(made_meanwhile));
 }
+
+// expect: clean
+SCENARIO(new_streams_join_a_capture) {
+  const Stream stream, first, second;
+  const Array left, right;
+  cudaEvent_t event = nullptr;
+  ok(cudaEventCreate(&event));
+  const auto follow = [&](cudaStream_t waiter, cudaStream_t leader) {
+    ok(cudaEventRecord(event, leader));
+    ok(cudaStreamWaitEvent(waiter, event));
+  };
+  Graph graph(stream, [&] {
+    follow(first, stream);
+    follow(second, stream);
+    fill<<<kBlocks, kThreads, 0, first>>>(left, 1, kCount);
+    fill<<<kBlocks, kThreads, 0, second>>>(right, 2, kCount);
+    follow(stream, first);
+    follow(stream, second);
+  });
+  graph.launch(stream);
+  require_all(left, 1);
+  require_all(right, 2);
+  ok(cudaEventDestroy(event));
+}

@@ -33,4 +33,5 @@ if(GPUCHECK_BUILD_EXAMPLES AND checked)
     cmake_path(GET source STEM mistake)
     gpucheck_fault_test(nn.mistake.${mistake} "${source}" ${mistake})
   endforeach()
+  set_tests_properties(nn.mistake.data_set_per_epoch PROPERTIES RUN_SERIAL ON)  # It fills the GPU.
 endif()

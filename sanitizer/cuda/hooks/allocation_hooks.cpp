@@ -85,17 +85,16 @@ CUresult mem_alloc_managed(Call& call, CUdeviceptr* address, size_t bytes, unsig
 // A buffer that has its pages to itself can be closed to the CPU while a download is under way, however small it is.
 template <class... Flags>
 CUresult mem_alloc_host(Call& call, void** address, size_t bytes, Flags... flags) {
-  constexpr uint64_t kPageBytes = 4096;
   static constinit std::atomic<int64_t> padding_left{16 << 20};
   Context* context = Contexts::get().current();
-  uint64_t padding = padding_left > 0 && bytes < SIZE_MAX / 2 ? round_up(bytes, kPageBytes) - bytes : 0;
+  uint64_t padding = padding_left > 0 && bytes < SIZE_MAX / 2 ? round_up(bytes, kHostPageBytes) - bytes : 0;
   const CUresult status = allocate(call, bytes, padding, [&](uint64_t extra) {
     return call.forward_with(address, size_t{bytes + extra}, flags...);
   });
   if (status != CUDA_SUCCESS || bytes == 0) return status;
   padding_left -= static_cast<int64_t>(padding);
   Allocation buffer = described(call, address_of(*address), bytes, Allocator::pinned, Space::pinned, context);
-  buffer.owns_its_pages = buffer.address % kPageBytes == 0 && (bytes + padding) % kPageBytes == 0;
+  buffer.owns_its_pages = buffer.address % kHostPageBytes == 0 && (bytes + padding) % kHostPageBytes == 0;
   buffer.red_zone = padding;
   call.watches.memory.add(buffer, {}, Fill::on_cpu);
   return status;

@@ -92,7 +92,7 @@ std::optional<BlasOperation> lt_matmul(BlasLibrary library, cublasLtHandle_t /*h
     if (!addend) return std::nullopt;
     operation.operands.push_back({*addend, true, false, "C", kBetaAdvice});
   }
-  if (auto bias = bias_of(matmul, layout_of(library, layout_d))) operation.operands.push_back(std::move(*bias));
+  if (auto bias = bias_of(matmul, layout_of(library, layout_d))) operation.operands.push_back(*bias);
   operation.operands.push_back({*output, false, true, "D"});
   return operation;
 }

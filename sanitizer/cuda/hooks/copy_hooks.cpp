@@ -21,7 +21,7 @@ CUresult transfer(Call& call, std::span<const Copy> copies, std::optional<CUstre
     return call.forward();
   }
 
-  std::vector<CopyWatch::Plan> plans;
+  boost::container::small_vector<CopyWatch::Plan, 1> plans;
   bool faulty = false;
   bool refused = false;
   for (Copy copy : copies) {

@@ -105,7 +105,9 @@ CUresult launch(Call& call, CUfunction handle, const Geometry& geometry, CUstrea
   const bool captured = is_capturing(stream);
   Context* context = captured ? Contexts::get().current() : Contexts::get().of_stream(stream);
   if (context == nullptr || handle == nullptr) return call.forward();
-  const ContextScope scope(context->handle());
+  // A default stream's context is the current one.
+  std::optional<ContextScope> scope;
+  if (!is_default_stream(stream)) scope.emplace(context->handle());
   Kernel& kernel = context->kernels.find(handle);
   KernelLauncher launcher(call, *context, kernel, stream);
   if (launches_covered_as && !captured) {

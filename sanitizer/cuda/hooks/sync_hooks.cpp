@@ -57,10 +57,13 @@ CUresult forget_event(Call& call, Handle... handles) {
 }
 
 CUresult stream_waits(Call& call, CUstream stream, CUevent event, unsigned /*flags*/) {
-  const Queue queue = queue_for(call.stream(stream));
-  return reorder(call, [&](Order& order) {
-    if (queue.backend != nullptr) order.stream_waits(queue, order.event(event));
-  });
+  // Before the call, since it may make the stream join a capture, and then nothing may be asked about it.
+  if (const Queue queue = queue_for(call.stream(stream)); queue.backend != nullptr) {
+    Session& session = call.watches.session;
+    const std::lock_guard lock(session.mutex);
+    session.order.stream_waits(queue, session.order.event(event));
+  }
+  return call.forward();
 }
 
 // Every stream of a context waits, which is as if the host had.

@@ -14,7 +14,8 @@ SAMPLES = 3
 
 
 def tensors_in(value):
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+    # Fused attention returns its random state as uint64, and without dropout it leaves that unwritten.
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor) and leaf.dtype != torch.uint64]
 
 
 def results_of(op, sample):
@@ -42,7 +43,7 @@ for op in op_db[shard::shards]:
                 with torch.cuda.nvtx.range(f"{op.name} {dtype}"):
                     results.append(digest(results_of(op, sample)))
                 ran += 1
-            except (RuntimeError, TypeError, ValueError):  # Some samples are known to fail; the count must match too.
+            except (IndexError, RuntimeError, TypeError, ValueError):  # Some samples are known to fail; the count must match too.
                 refused += 1
         shown = "".join(result[:6] for result in results)
         print(f"{op.name}.{op.variant_test_name}.{dtype} ran {ran} refused {refused} {shown}")
