@@ -3,9 +3,8 @@ find_package(OpenBLAS CONFIG REQUIRED)
 # Adds .cu files that use gpucheck::launch to a target: compiled by nvcc where there is one, and as C++ elsewhere.
 function(gpucheck_kernel_sources target)
   target_sources(${target} PRIVATE ${ARGN})
-  get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
   get_target_property(have_cuda gpucheck_runtime GPUCHECK_HAVE_CUDA)
-  if(have_cuda AND "CUDA" IN_LIST languages)
+  if(have_cuda AND CMAKE_CUDA_COMPILER_LOADED)  # in the caller's folder, and not only in gpucheck's own
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;-lineinfo>")
     if(CMAKE_VERSION VERSION_LESS 3.25.2)  # which is the first to know cuda_std_20
       target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>")

@@ -19,7 +19,8 @@ target_link_libraries(gpucheck_core PUBLIC gpucheck_tables Boost::headers Thread
 add_library(gpucheck_engine SHARED
   host/fault_handler.cpp host/heap.cpp host/heap_hooks.cpp host/io_hooks.cpp host/process_addresses.cpp
   host/clock_hooks.cpp host/static_data.cpp host/thread_stacks.cpp
-  interpose/c_api.cpp interpose/dlsym_hook.cpp interpose/engine.cpp interpose/hook_table.cpp interpose/real_symbols.cpp
+  interpose/c_api.cpp interpose/dlsym_hook.cpp interpose/engine.cpp interpose/hook_table.cpp
+  interpose/loader_hooks.cpp interpose/real_symbols.cpp
   python/backward.cpp python/cupy_pool.cpp python/frames.cpp python/host_arrays.cpp python/imports.cpp
   python/pools.cpp python/symbol_table.cpp python/torch_pool.cpp)
 set_target_properties(gpucheck_core gpucheck_engine PROPERTIES CXX_VISIBILITY_PRESET hidden)
@@ -37,8 +38,11 @@ target_link_options(gpucheck_engine PRIVATE -static-libstdc++ -static-libgcc
 # the driver and of cuBLAS, it would drop those libraries too.
 add_library(gpucheck_sanitizer INTERFACE)
 add_library(gpucheck::sanitizer ALIAS gpucheck_sanitizer)
+add_library(gpucheck::engine ALIAS gpucheck_engine)
 target_link_libraries(gpucheck_sanitizer INTERFACE gpucheck_api gpucheck_engine)
 target_link_options(gpucheck_sanitizer INTERFACE "$<HOST_LINK:LINKER:--no-as-needed>")
+# As an option it is ahead of every library, which the driver and, before glibc 2.34, libdl would otherwise be.
+target_link_options(gpucheck_sanitizer INTERFACE "$<HOST_LINK:$<TARGET_FILE:gpucheck::engine>>")
 
 if(GPUCHECK_NVTX_INCLUDE_DIR)
   target_sources(gpucheck_engine PRIVATE nvtx/injection.cpp)

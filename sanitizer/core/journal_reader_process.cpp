@@ -2,13 +2,16 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <spawn.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <string_view>
 #include <vector>
@@ -53,12 +56,42 @@ bool run_to_end(std::string command, std::string folder) {
   return status == 0;  // also when the program's own handler has reaped it
 }
 
+// The same before and after exec, and for no other process.
+std::string folder_prefix() {
+  std::array<char, 1024> status{};
+  const int file = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+  const char* field = read(file, status.data(), status.size() - 1) > 0 ? std::strrchr(status.data(), ')') : nullptr;
+  close(file);
+  for (int number = 3; number <= 22 && field != nullptr; ++number) field = std::strchr(field + 1, ' ');
+  const uint64_t start_time = field != nullptr ? std::strtoull(field, nullptr, 10) : 0;
+  struct stat pid_namespace {};
+  stat("/proc/self/ns/pid", &pid_namespace);
+  return fmt::format("gpucheck-{}-{}-{}-", getpid(), start_time, pid_namespace.st_ino);
+}
+
+// The folder that this process used before an exec. Its reader is still following.
+std::string earlier_folder(const fs::path& parent, const std::string& prefix) {
+  std::error_code error;
+  for (fs::directory_iterator entry(parent, error), end; entry != end; entry.increment(error)) {
+    struct stat status {};
+    if (entry->path().filename().string().starts_with(prefix) && lstat(entry->path().c_str(), &status) == 0 &&
+        status.st_uid == geteuid() && status.st_mode == (S_IFDIR | S_IRWXU)) {
+      return entry->path();
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 std::string start_journal_reader() {
   std::error_code error;
-  std::string folder = fs::temp_directory_path(error) / "gpucheck-XXXXXX";
-  if (error || mkdtemp(folder.data()) == nullptr) return {};
+  const fs::path parent = fs::temp_directory_path(error);
+  if (error) return {};
+  const std::string prefix = folder_prefix();
+  if (std::string earlier = earlier_folder(parent, prefix); !earlier.empty()) return earlier;
+  std::string folder = parent / (prefix + "XXXXXX");
+  if (mkdtemp(folder.data()) == nullptr) return {};
   const fs::path marker = fs::path(folder) / "loaded";
   close(open(marker.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
   if (run_to_end(find_command(), folder)) return folder;

@@ -86,7 +86,8 @@ void ModuleTable::refresh() {
   std::map<Address, Segment> segments;
   for (const Loaded& segment : loaded) {
     const auto known = segments_.find(segment.begin);
-    if (known != segments_.end() && known->second.end == segment.end) {
+    if (known != segments_.end() && known->second.end == segment.end &&
+        known->second.module->path.ends_with(segment.name)) {
       segments.insert(*known);
       continue;
     }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <boost/stacktrace/safe_dump_to.hpp>
 #include <unordered_map>
+#include <utility>
 
 namespace gpucheck {
 namespace {
@@ -42,7 +43,11 @@ class StackCache {
   }
 
   void insert(const StackTable* table, const void* stack_pointer, std::span<const Slot> slots, const Stack* stack) {
-    if (table != table_ || nodes_.size() > kMaxCacheNodes) *this = {};
+    if (table != table_ || nodes_.size() > kMaxCacheNodes) {
+      roots_.clear();
+      nodes_.resize(1);
+      completed_.clear();
+    }
     table_ = table;
     uint32_t parent = 0;
     for (const Slot& slot : slots) {
@@ -61,6 +66,10 @@ class StackCache {
     nodes_[parent].stack = stack;
   }
 
+  void clear_if_older_than(uint64_t unloads) {
+    if (std::exchange(unloads_, unloads) != unloads) table_ = nullptr;
+  }
+
   // The complete stack with this hash, to be set if it is null.
   const Stack*& completed(uint64_t hash) {
     if (completed_.size() > kMaxCompletedStacks) completed_.clear();
@@ -76,6 +85,7 @@ class StackCache {
   };
 
   const StackTable* table_ = nullptr;
+  uint64_t unloads_ = 0;
   std::map<const void*, uint32_t> roots_;
   std::vector<Node> nodes_{1};  // index 0 means "none"
   std::unordered_map<uint64_t, const Stack*> completed_;
@@ -214,6 +224,7 @@ const Stack* StackTable::capture() { return complete(capture_native()); }
 __attribute__((noinline)) const Stack* StackTable::capture_native() {
   const void* stack_pointer = __builtin_frame_address(0);
   StackCache& cache = this_threads_cache();
+  cache.clear_if_older_than(unloads_.load(std::memory_order_relaxed));
   if (const Stack* known = cache.find(this, stack_pointer)) return known;
 
   std::vector<Address> addresses(depth_ + kEngineFrames);

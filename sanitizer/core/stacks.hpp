@@ -68,6 +68,9 @@ class StackTable {
   // those of the call that the thread works for.
   const Stack* complete(const Stack* native);
 
+  // After a library was unloaded, when another may take its addresses.
+  void forget_addresses() { ++unloads_; }
+
   size_t size() const { return size_; }
 
   void set_interpreter(const Interpreter* interpreter) { interpreter_ = interpreter; }
@@ -84,6 +87,7 @@ class StackTable {
 
   size_t depth_;
   std::atomic<size_t> size_{0};
+  std::atomic<uint64_t> unloads_{0};
   std::atomic<const Interpreter*> interpreter_{nullptr};
   std::atomic<const Stack* (*)()> client_lookup_{nullptr};
   std::mutex mutex_;

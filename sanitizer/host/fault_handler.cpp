@@ -20,6 +20,7 @@ constexpr int kPageFaultWasWrite = 2;
 
 constinit Next<int(int, const Action*, Action*)> next_sigaction{"sigaction"};
 constinit Next<sighandler_t(int, sighandler_t)> next_signal{"signal"};
+constinit Next<sighandler_t(int, sighandler_t)> next_sysv_signal{"__sysv_signal"};
 constinit std::atomic<bool> installed{false};
 constinit Action programs_action{};
 constinit std::atomic<bool> reporting{false};
@@ -127,6 +128,14 @@ int stand_in_for(const Action& action) {
   return next_sigaction(SIGSEGV, &ours, nullptr);
 }
 
+sighandler_t stand_in_for(sighandler_t handler, int flags) {
+  const sighandler_t old = programs_action.sa_handler;
+  Action action{};
+  action.sa_handler = handler;
+  action.sa_flags = flags;
+  return stand_in_for(action) == 0 ? old : SIG_ERR;
+}
+
 }  // namespace
 
 void install_fault_handler() {
@@ -148,11 +157,13 @@ GPUCHECK_EXPORT int sigaction(int number, const Action* action, Action* previous
 
 GPUCHECK_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {
   if (number != SIGSEGV || !installed) return next_signal(number, handler);
-  const sighandler_t old = programs_action.sa_handler;
-  Action action{};
-  action.sa_handler = handler;
-  action.sa_flags = SA_RESTART;
-  return stand_in_for(action) == 0 ? old : SIG_ERR;
+  return stand_in_for(handler, SA_RESTART);
+}
+
+// What `signal` stands for in strict ISO C.
+GPUCHECK_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler) noexcept {
+  if (number != SIGSEGV || !installed) return next_sysv_signal(number, handler);
+  return stand_in_for(handler, static_cast<int>(SA_RESETHAND | SA_NODEFER));
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
