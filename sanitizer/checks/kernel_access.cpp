@@ -10,7 +10,6 @@
 namespace gpucheck {
 namespace {
 
-constexpr uint64_t kDevicePageBytes = 2 << 20;
 constexpr uint64_t kNearBytes = 4096;
 constexpr uint64_t kNullPageBytes = 1 << 20;
 
@@ -115,7 +114,7 @@ class Judge {
     if (there && !there->is_live() && there->freed_launch < launch_.number && was_given(*there)) {
       return use_after_free(hit, there, address, address + hit.size);
     }
-    const bool is_gap_in_pool = there && there->is_pool;
+    const bool is_gap_in_pool = there && there->is_pool && !there->has_graph_blocks;
     if (there && !is_gap_in_pool) return std::nullopt;
 
     if (!there && (end_ == LaunchEnd::bad_address || launch_.device_reads_pageable) &&
@@ -133,8 +132,10 @@ class Judge {
       if (is_masked_tail(hit, *nearest)) return std::nullopt;
       return out_of_bounds(hit, nearest, address, address + hit.size);
     }
-    // An instruction that starts in a `__device__` array and carries on past its end.
-    const AllocationPtr start = address == hit.highest && !there ? session_.locate(hit.lowest) : nullptr;
+    // An instruction that carries on past the end of a `__device__` array. Its accesses inside count only if the array
+    // was not known before the launch.
+    AllocationPtr start = address == hit.highest && !there ? session_.locate(hit.lowest) : nullptr;
+    if (!start && address == hit.highest && !there) start = session_.locate(hit.lowest - 1);
     if (start && start->allocator == Allocator::symbol && distance(*start, address) < kNearBytes) {
       return out_of_bounds(hit, start, start->end(), address + hit.size);
     }
@@ -159,7 +160,10 @@ class Judge {
     // Another process, or a graph's own copy, may have filled part of a buffer that looks untouched.
     const bool was_empty =
         launch_.was_fresh[hit.region] && hit.kind == HitKind::poison_wide && hit.lowest == buffer->address;
-    const PoisonUse use = judge_poison_read({hit, trace_.evidence, finished, was_empty, wrote, launch_.library_kernel});
+    const bool is_scratch = launch_.stack->is_stock() && buffer->allocated_at != nullptr &&
+                            in_same_library_call(*buffer->allocated_at, *launch_.stack);
+    const PoisonUse use =
+        judge_poison_read({hit, trace_.evidence, finished, was_empty, wrote, launch_.library_kernel, is_scratch});
     if (use == PoisonUse::harmless || buffer->reported_launch == launch_.number) return std::nullopt;
 
     Finding finding(Check::uninit_read, launch_.stack,

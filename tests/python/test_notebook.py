@@ -40,7 +40,8 @@ class Notebook(unittest.TestCase):
             texts.append(message["content"].get("text", ""))
             on_text("".join(texts))
 
-        reply = self.client.execute_interactive(code, output_hook=on_output, timeout=30)["content"]
+        # Or else the cells that follow an interrupted one are dropped for a moment.
+        reply = self.client.execute_interactive(code, output_hook=on_output, timeout=30, stop_on_error=False)["content"]
         return reply, "".join(texts)
 
     def test_a_finding_is_shown_under_its_cell_each_time(self):
