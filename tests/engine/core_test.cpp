@@ -206,7 +206,7 @@ namespace {
     switch (path % 3) {
       case 0: return cache_agrees(table, path / 4);
       case 1: return cache_agrees(table, path / 4);
-      default: *static_cast<volatile char*>(alloca(path % 200)) = 0; return cache_agrees(table, path / 4);
+      default: *static_cast<volatile char*>(alloca(1 + path % 200)) = 0; return cache_agrees(table, path / 4);
     }
   }
   std::vector<Address> cached, plain(64);

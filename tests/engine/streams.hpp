@@ -37,12 +37,14 @@ class StreamRig : public Rig {
 
   // An emulated device prices its advice by count and size, so no test depends on the clock.
   void priced_copy(const Stack* stack, const void* to, const void* from, size_t bytes) {
+    const OwnTime not_the_programs;  // or a slow build would make the cost look trivial
     queue_copy(stack, to, from, bytes, 0, true);
     watches.session.collect();
   }
 
   void work(const float* written, const float* read = nullptr, int stream = 0, size_t count = kCount,
             const Stack* stack = nullptr) {
+    const OwnTime not_the_programs;
     Operation operation{"work", {}, on(stream), false, true};
     if (read != nullptr) operation.operands.push_back({{address_of(read), count * sizeof(float)}, true, false});
     operation.operands.push_back({{address_of(written), count * sizeof(float)}, false, true});
