@@ -1,4 +1,6 @@
 // The C allocator. calloc is left alone: it needs no poison, and dlsym calls it while these hooks are being resolved.
+#include <elf.h>
+#include <fmt/core.h>
 #include <malloc.h>
 
 #include <cstdlib>
@@ -33,13 +35,36 @@ void* fresh(void* block, size_t bytes) {
 bool can_measure_blocks() {
   static constinit std::atomic<int> answer{-1};
   if (answer < 0) {
-    Dl_info allocator{};
-    Dl_info measurer{};
-    answer = dladdr(reinterpret_cast<void*>(next_realloc.get()), &allocator) != 0 &&
-             dladdr(reinterpret_cast<void*>(next_usable_size.get()), &measurer) != 0 &&
-             allocator.dli_fbase == measurer.dli_fbase;
+    answer =
+        in_same_library(reinterpret_cast<void*>(next_realloc.get()), reinterpret_cast<void*>(next_usable_size.get()));
   }
   return answer != 0;
+}
+
+// The file that defines `function`. Null for the stub that stands for another file's function in a fixed executable.
+const char* definer_of(const void* function) {
+  Dl_info file{};
+  void* symbol = nullptr;
+  if (dladdr1(function, &file, &symbol, RTLD_DL_SYMENT) == 0 || symbol == nullptr) return nullptr;
+  return static_cast<const Elf64_Sym*>(symbol)->st_shndx != SHN_UNDEF ? file.dli_fname : nullptr;
+}
+
+// An allocator that is ahead of the engine takes every request. One that is behind it still serves `new` by itself.
+[[gnu::constructor]] void note_bypassed_hooks() {
+  const HookScope scope;
+  const void* first_malloc = real_dlsym()(RTLD_DEFAULT, "malloc");
+  const void* first_new = real_dlsym()(RTLD_DEFAULT, "_Znwm");
+  dlerror();
+  const char* request = "malloc";
+  const char* allocator = is_in_engine(first_malloc) ? nullptr : definer_of(first_malloc);
+  if (allocator == nullptr && first_new != nullptr &&
+      in_same_library(first_new, reinterpret_cast<void*>(next_malloc.get()))) {
+    request = "new";
+    allocator = definer_of(first_new);
+  }
+  if (allocator == nullptr || !Engine::get().options.poison) return;
+  Engine::get().note_once_in_use(fmt::format(
+      "Host memory from {} was not poisoned, since {} provides it, so uninit-upload can miss it.", request, allocator));
 }
 
 // True if `block` is CUDA's memory, which would have crashed or corrupted the C allocator.

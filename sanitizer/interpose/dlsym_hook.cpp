@@ -10,21 +10,32 @@ struct DlsymAnswer {
   Dlsym pass_on_to;  // null if `symbol` is the answer
 };
 
+// A library that wraps a function from behind the engine would call itself for ever if it were handed the hook.
+static bool wraps_from_behind(const void* caller, const char* name) {
+  void* next = real_dlsym()(RTLD_NEXT, name);
+  return next != nullptr && in_same_library(next, caller);
+}
+
 extern "C" [[gnu::used]] DlsymAnswer gpucheck_answer_dlsym(void* handle, const char* name, const void* caller) {
-  const DlsymAnswer pass_on{nullptr, real_dlsym()};
+  const DlsymAnswer pass_on{nullptr, next_dlsym()};
   if (name != nullptr) python::symbol_wanted(handle, name);
   const HookEntry* entry = name != nullptr && handle != RTLD_NEXT ? hook_for(name) : nullptr;
-  if (entry == nullptr) return pass_on;
+  if (entry == nullptr || wraps_from_behind(caller, name)) return pass_on;
   Hook& hook = *entry->hook;
 
-  void* real = handle != RTLD_DEFAULT ? real_dlsym()(handle, name) : nullptr;
+  void* real = next_dlsym()(handle, name);
+  if (handle == RTLD_DEFAULT && real != nullptr && !is_in_engine(real)) return pass_on;  // to a wrapper ahead of it
   // A program that probes for CUDA must not find the engine's export when there is nothing behind it.
   if (handle == RTLD_DEFAULT || is_in_engine(real)) real = hook.find_real(caller);
   if (real == nullptr) return {nullptr, nullptr};
-  dlerror();
 
   void* known = nullptr;
-  const bool is_same_library = hook.real.compare_exchange_strong(known, real) || known == real;
+  const bool is_first = hook.real.compare_exchange_strong(known, real);
+  if (is_first) pin_library(real);
+  dlerror();
+  const bool is_same_library = is_first || known == real;
+  // The function behind the hook may itself be a wrapper, which is now asking for the next one.
+  if (!is_same_library && in_same_library(known, caller)) return {real, nullptr};
   return {is_same_library || hook.base_name != nullptr ? entry->thunk : real, nullptr};
 }
 

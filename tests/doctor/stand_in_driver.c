@@ -52,7 +52,13 @@ int cuCtxGetCurrent(void** context) { return *context = &handle, 0; }
 int cuCtxSynchronize(void) { return 0; }
 int cuMemGetInfo_v2(size_t* unused, size_t* total) { return *unused = kArenaBytes - used, *total = kArenaBytes, 0; }
 int cuStreamIsCapturing(void* stream, int* status) { return (void)stream, *status = 0; }
-int cuMemFree_v2(void* address) { return address == NULL; }
+
+int cuMemFree_v2(void* address) {
+  static void* latest;
+  if (address == latest) return kInvalidValue;
+  latest = address;
+  return 0;
+}
 
 int cuDeviceGetAttribute(int* value, int which, int device) {
   *value = which == 75 ? capabilities[device] / 10 : which == 76 ? capabilities[device] % 10 : 0;

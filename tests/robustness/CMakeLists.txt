@@ -1,0 +1,30 @@
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+add_compile_options(-O0 -g)
+link_libraries(gpucheck::api Threads::Threads)
+
+add_library(subject_code OBJECT subject.c)
+add_library(subject_asan_code OBJECT subject.c)
+target_compile_options(subject_asan_code PUBLIC -fsanitize=address)
+target_link_options(subject_asan_code PUBLIC -fsanitize=address)
+foreach(subject subject subject_asan)
+  foreach(door preloaded linked)
+    add_executable(${door}_robustness_${subject})
+    target_link_libraries(${door}_robustness_${subject} PRIVATE ${subject}_code)
+    set_target_properties(${door}_robustness_${subject} PROPERTIES
+      OUTPUT_NAME ${door}_${subject} ENABLE_EXPORTS ON)
+  endforeach()
+  target_link_libraries(linked_robustness_${subject} PRIVATE gpucheck::sanitizer)
+endforeach()
+
+foreach(name one two)
+  add_library(plugin_${name} MODULE plugin.c)
+  target_compile_definitions(plugin_${name} PRIVATE FUNCTION=${name})
+endforeach()
+add_library(shim MODULE shim.c)
+add_library(dlsym_shim MODULE shim.c)
+target_compile_definitions(dlsym_shim PRIVATE WRAPS_DLSYM)
+
+add_test(NAME robustness COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/robustness_test.py"
+  $<TARGET_FILE:gpucheck_command> "${CMAKE_CURRENT_BINARY_DIR}" $<TARGET_FILE:stand_in_driver>)

@@ -1,0 +1,33 @@
+# The engine's tests again, under the compiler's sanitizers. Building the target sanitized_engine_tests runs them.
+set(sources "")
+foreach(target gpucheck_tables gpucheck_core engine_tests)
+  get_target_property(folder ${target} SOURCE_DIR)
+  get_target_property(files ${target} SOURCES)
+  foreach(file IN LISTS files)
+    cmake_path(ABSOLUTE_PATH file BASE_DIRECTORY "${folder}")
+    list(APPEND sources "${file}")
+    if(target STREQUAL engine_tests)
+      set_source_files_properties("${file}" PROPERTIES UNITY_GROUP tests)
+    endif()
+  endforeach()
+endforeach()
+
+add_custom_target(sanitized_engine_tests)
+foreach(sanitizers address,undefined thread)
+  string(MAKE_C_IDENTIFIER engine_tests_${sanitizers} tests)
+  add_executable(${tests} EXCLUDE_FROM_ALL ${sources})
+  foreach(target gpucheck_core engine_tests)
+    target_include_directories(${tests} PRIVATE $<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>)
+    target_compile_definitions(${tests} PRIVATE $<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>)
+  endforeach()
+  target_compile_definitions(${tests} PRIVATE _GLIBCXX_ASSERTIONS)
+  target_compile_options(${tests} PRIVATE -fsanitize=${sanitizers} -fno-sanitize-recover=all)
+  target_link_options(${tests} PRIVATE -fsanitize=${sanitizers})
+  target_link_libraries(${tests} PRIVATE gpucheck_test_main Threads::Threads ${CMAKE_DL_LIBS})
+  # Or clang-tidy would read each of these files three times.
+  set_target_properties(${tests} PROPERTIES EXPORT_COMPILE_COMMANDS OFF
+    UNITY_BUILD ON UNITY_BUILD_MODE GROUP RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  # The [process] tests start other programs, which are not instrumented.
+  add_custom_target(run_${tests} COMMAND ${tests} "~[process]" VERBATIM)
+  add_dependencies(sanitized_engine_tests run_${tests})
+endforeach()
