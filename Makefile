@@ -3,7 +3,7 @@ PRESET ?= default
 JOBS ?= $(shell nproc)
 BUILD_DIR := $(if $(filter default,$(PRESET)),build,build-$(PRESET))
 
-.PHONY: all configure deps demo test lint
+.PHONY: all configure deps demo test test-sanitized lint package test-packages
 .NOTPARALLEL:
 
 all: configure
@@ -22,5 +22,15 @@ demo: deps configure
 test: deps all
 	ctest --preset $(PRESET) --parallel $(JOBS)
 
+test-sanitized: deps configure
+	cmake --build --preset $(PRESET) --parallel $(JOBS) --target sanitized_engine_tests
+
 lint: deps all
 	tools/lint $(BUILD_DIR)
+
+package: deps
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) packaging/build
+
+test-packages: package all
+	tools/install-deps git man-db patchelf python3-venv
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) python3 -B tests/packages/packages_test.py

@@ -1,4 +1,4 @@
-# Sets GPUCHECK_HAVE_CUDA, and GPUCHECK_SANITIZER_INCLUDE_DIR where the tracer can be built.
+# Enables CUDA where there is a toolkit. Sets GPUCHECK_HAVE_CUDA and GPUCHECK_ALL_ARCHITECTURES.
 option(GPUCHECK_CUDA "Use the CUDA toolkit if there is one" ON)
 
 set(GPUCHECK_HAVE_CUDA OFF)
@@ -11,18 +11,20 @@ if(NOT GPUCHECK_CUDA OR NOT CMAKE_CUDA_COMPILER)
   return()
 endif()
 
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-  # Turing through Blackwell. Code for X.0 also runs on X.y.
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90-real 100-real 120)
+# Turing through Blackwell. Code for X.0 also runs on X.y.
+set(GPUCHECK_ALL_ARCHITECTURES 75-real 80-real 90-real 100-real 120)
+execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --list-gpu-code OUTPUT_VARIABLE known_architectures)
+if(NOT known_architectures MATCHES sm_120)
+  set(GPUCHECK_ALL_ARCHITECTURES 75-real 80-real 90)
 endif()
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES ${GPUCHECK_ALL_ARCHITECTURES})
+endif()
+
 enable_language(CUDA)
 set(CMAKE_CUDA_STANDARD 20)
-find_package(CUDAToolkit 13 REQUIRED)
+# CMake before 3.25.2 does not know that nvcc speaks C++20.
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+find_package(CUDAToolkit 12 REQUIRED)
 set(GPUCHECK_HAVE_CUDA ON)
-
-find_path(GPUCHECK_SANITIZER_INCLUDE_DIR sanitizer_patching.h
-  HINTS "${CUDAToolkit_BIN_DIR}/../compute-sanitizer/include" "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13/include"
-  PATH_SUFFIXES compute-sanitizer/include)
-if(NOT GPUCHECK_SANITIZER_INCLUDE_DIR)
-  message(WARNING "gpucheck: NVIDIA's Sanitizer API was not found, so kernels will not be traced. Run `make deps`.")
-endif()

@@ -1,16 +1,18 @@
 option(GPUCHECK_CHECKS "Let the runtime report to the engine" ON)
-option(GPUCHECK_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
-option(GPUCHECK_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
 endif()
+# The build type of a parent project is its own, and often unset.
+add_compile_options("$<$<CONFIG:>:-O2>")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 # The command finds the engine at ../lib, and the engine finds the command at ../bin.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
