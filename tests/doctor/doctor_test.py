@@ -71,7 +71,9 @@ class Doctor(unittest.TestCase):
             row = self.result("gpu", STAND_IN_GPUS="90 90", CUDA_VISIBLE_DEVICES=value)
             self.expect(row, "problem", "hidden-gpu", f"has 2, but CUDA_VISIBLE_DEVICES is '{value}'")
         self.expect(self.result("driver", CUDA_VISIBLE_DEVICES=""), "ok")
-        self.expect(self.result("gpu", STAND_IN_GPUS="90 86", CUDA_VISIBLE_DEVICES="1"), "ok", text="8.6), and 1 hidden")
+        self.expect(
+            self.result("gpu", STAND_IN_GPUS="90 86", CUDA_VISIBLE_DEVICES="1"), "ok", text="8.6), and 1 hidden"
+        )
         self.assertNotEqual(self.result("gpu", STAND_IN_GPUS="", CUDA_VISIBLE_DEVICES="0").get("cause"), "hidden-gpu")
 
     def test_drivers_that_do_not_start(self):
@@ -127,7 +129,9 @@ class Doctor(unittest.TestCase):
         targets = ["-gencode=arch=compute_80,code=sm_80", "-gencode=arch=compute_90a,code=sm_90a"]
         targets += ["-gencode=arch=compute_100f,code=sm_100f", "-gencode=arch=compute_120,code=compute_120"]
         source = Path(__file__).with_name("kernel.cu")
-        subprocess.run([NVCC, "-shared", "-Xcompiler=-fPIC", *targets, source, "-o", self.folder / "libk.so"], check=True)
+        subprocess.run(
+            [NVCC, "-shared", "-Xcompiler=-fPIC", *targets, source, "-o", self.folder / "libk.so"], check=True
+        )
         self.compile("app", "int main() {}", "-L.", "-lk")
         for program in "./app", "libk.so":
             row = self.result("program", program, STAND_IN_GPUS="86 90 103 121", STAND_IN_VERSION="13090")

@@ -73,7 +73,9 @@ class Packages(unittest.TestCase):
         self.expect_fault("model.cpp")
         self.assertEqual(self.doctor()["fault"]["status"], "ok")
         self.assertIn("fail-on", self.call("man", "-l", self.prefix / "share/man/man1/gpucheck.1"))
-        self.call("bash", "-ec", '. "$0"; complete -p gpucheck', self.prefix / "share/bash-completion/completions/gpucheck")
+        self.call(
+            "bash", "-ec", '. "$0"; complete -p gpucheck', self.prefix / "share/bash-completion/completions/gpucheck"
+        )
         self.assertEqual([path for path in self.prefix.rglob("*") if "sanitizer-public" in path.name], [])
 
     def test_deb(self):
