@@ -19,6 +19,10 @@ uint64_t distance(const Allocation& buffer, Address address) {
   return address < buffer.address ? buffer.address - address : address < buffer.end() ? 0 : address - buffer.end();
 }
 
+bool is_from_python(const Allocation& buffer) {
+  return buffer.allocated_at != nullptr && std::ranges::any_of(buffer.allocated_at->frames, &Frame::source);
+}
+
 class Judge {
  public:
   Judge(Session& session, const TracedLaunch& launch, const TraceResult& trace, LaunchEnd end)
@@ -169,8 +173,9 @@ class Judge {
     Finding finding(Check::uninit_read, launch_.stack,
                     buffer->name.empty() ? fmt::format("a kernel {} memory that was never written", verb_of(hit))
                                          : fmt::format("`{}` was read by a kernel before it was written", buffer->name),
-                    wrote ? "clear the buffer before a kernel adds to it; cudaMemset counts bytes, not elements."
-                          : "write or upload the whole buffer before this launch, or allocate it zeroed.");
+                    is_from_python(*buffer) ? "write the whole array first, or make it with zeros rather than empty."
+                    : wrote ? "clear the buffer before a kernel adds to it; cudaMemset counts bytes, not elements."
+                            : "write or upload the whole buffer before this launch, or allocate it zeroed.");
     const bool one_buffer = hit.lowest >= buffer->address && hit.highest < buffer->end();
     finding.about(*buffer, one_buffer ? hit.lowest : hit.address, (one_buffer ? hit.highest : hit.address) + hit.size);
     finding.freed_at = nullptr;

@@ -80,6 +80,7 @@ void explain(Engine& engine, Address address, const ucontext_t& context) {
   // A runtime that handles SIGSEGV may have put its guard pages where released memory used to be.
   if (!found || (found->life == Life::released && !is_fatal(programs_action))) return;
   session.pending.judge_all();
+  if (is_fatal(programs_action)) engine.journal.usage(engine.watches.traffic.usage());
   const Allocation buffer = *found;
   lock.unlock();
 

@@ -22,6 +22,8 @@ constexpr size_t kMaxHandles = 1 << 16;
 constexpr auto kLibraryDomains =
     std::to_array<std::string_view>({"CCCL", "NCCL", "cuBLAS", "cuDNN", "cuFFT", "cuSOLVER", "cuSPARSE"});
 
+constexpr auto kRuntimeCalls = std::to_array<std::string_view>({"upload", "download", "copy"});
+
 // The other tool's function for a slot of NVTX's tables.
 template <auto kSlot>
 constinit std::atomic<NvtxFunctionPointer> next_function{nullptr};
@@ -84,11 +86,14 @@ const void* domain_among(nvtxDomainHandle_t domain, const void* /*message*/) { r
 template <class... Arguments>
 Range range_of(Arguments... arguments) {
   Range range{.scope = domain_among(arguments...)};
-  if (range.scope != nullptr && std::ranges::count(kLibraryDomains, name_of_handle(range.scope)) != 0) return range;
+  const std::string domain = range.scope != nullptr ? name_of_handle(range.scope) : "";
+  if (std::ranges::count(kLibraryDomains, domain) != 0) return range;
   range.name = text_of(last_of(arguments...));
+  if (domain == "gpucheck" && std::ranges::count(kRuntimeCalls, range.name) != 0) range.name.clear();
   Session& session = Engine::get().session();
   const auto matches = [&](const std::string& pattern) {
-    return !pattern.empty() && (pattern == range.name || fnmatch(pattern.c_str(), range.name.c_str(), 0) == 0);
+    return !pattern.empty() && !range.name.empty() &&
+           (pattern == range.name || fnmatch(pattern.c_str(), range.name.c_str(), 0) == 0);
   };
   range.forbids_transfers = matches(session.options.no_transfers_in);
   if (matches(session.options.trace_all_from)) session.traces_all = true;

@@ -27,8 +27,9 @@ constexpr std::string_view kLibraryFiles[] = {"libc.so",   "libpthread",  "libst
 constexpr std::string_view kCudaHeaders[] = {
     "cuda_runtime.h", "cuda_fp16.h", "cuda_bf16.h", "cuda_fp8.h", "device_atomic_functions.h",
     "sm_20_",         "sm_30_",      "sm_32_",      "sm_60_"};
-constexpr std::string_view kLibraryFunctions[] = {"std::", "__gnu_cxx::", "cudart::", "__cuda", "libcudart_static_",
-                                                  "__nv_", "thrust::",    "cub::",    "cuda::"};
+constexpr std::string_view kLibraryFunctions[] = {
+    "std::",  "__gnu_cxx::",  "cudart::",         "__cuda", "libcudart_static_", "__nv_", "thrust::", "cub::",
+    "cuda::", "at::native::", "at_cuda_detail::", "cupy_",  "cutlass::"};
 constexpr std::string_view kStubMarks[] = {"__device_stub_"};  // __wrapper__device_stub_ too
 constexpr std::string_view kStartUpFunctions[] = {"_start",
                                                   "__libc_start_main",

@@ -33,7 +33,7 @@ std::vector<ResidencyRow> residency_rows(const Residency& residency) {
 }
 
 std::string residency_caption(const Residency& residency, uint64_t processes) {
-  return fmt::format("{} since the first GPU call{}; times are the host's", duration_text(residency.seconds),
+  return fmt::format("{} since the first GPU call{}", duration_text(residency.seconds),
                      processes > 1 ? ", summed over processes, with the largest one's peak" : "");
 }
 

@@ -20,6 +20,14 @@ set(checked "")
 if(GPUCHECK_CHECKS AND TARGET gpucheck::sanitizer)
   set(checked $<TARGET_FILE:gpucheck_command> --fail-on warning)
   gpucheck_test_on_each_device(nn.checked ${checked} $<TARGET_FILE:nn_tests> ~[files]~[.],[engine])
+  if(TARGET nvtx_recorder)
+    gpucheck_test_on_each_device(nn.nvtx.checked "${CMAKE_COMMAND}" -E env
+      NVTX_INJECTION64_PATH=$<TARGET_FILE:nvtx_recorder> ${checked} $<TARGET_FILE:nn_tests> [nvtx])
+    add_test(NAME nn.guarded COMMAND gpucheck_command --no-transfers-in "ep*" $<TARGET_FILE:nn_tests> [nvtx])
+    set_tests_properties(nn.guarded PROPERTIES
+      ENVIRONMENT "GPUCHECK_TEST_DEVICE=cpu;NVTX_INJECTION64_PATH=$<TARGET_FILE:nvtx_recorder>"
+      PASS_REGULAR_EXPRESSION "error.redundant-transfer.: a download of [0-9]+ bytes inside the range 'epoch'")
+  endif()
 endif()
 
 if(GPUCHECK_BUILD_EXAMPLES)

@@ -8,7 +8,7 @@
 #include <vector>
 
 extern "C" {
-std::set<std::string> finished_ranges;  // "domain/outer/inner"
+std::set<std::string> finished_ranges;  // "domain/outer/inner", and for a mark "domain: text"
 }
 
 namespace {
@@ -37,6 +37,11 @@ int pop(nvtxDomainHandle_t handle) {
   return 0;
 }
 
+void mark(nvtxDomainHandle_t handle, const nvtxEventAttributes_t* attributes) {
+  if (handle != nullptr)
+    finished_ranges.insert(reinterpret_cast<Domain*>(handle)->front() + ": " + attributes->message.ascii);
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(readability-identifier-naming): NVTX looks for this name.
@@ -48,5 +53,6 @@ extern "C" int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_table) {
   *table[NVTX_CBID_CORE2_DomainCreateA] = reinterpret_cast<NvtxFunctionPointer>(create_domain);
   *table[NVTX_CBID_CORE2_DomainRangePushEx] = reinterpret_cast<NvtxFunctionPointer>(push);
   *table[NVTX_CBID_CORE2_DomainRangePop] = reinterpret_cast<NvtxFunctionPointer>(pop);
+  *table[NVTX_CBID_CORE2_DomainMarkEx] = reinterpret_cast<NvtxFunctionPointer>(mark);
   return 1;
 }

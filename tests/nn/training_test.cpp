@@ -199,7 +199,9 @@ TEST_CASE("A profiler sees nested ranges in our domain", "[.nvtx]") {
   Trainer(model, SoftmaxCrossEntropy(), Adam(), small_images().to(model.stream())).epoch();
   model.predict(random_floats({1, 1, 6, 6}).to(model.stream()));
 
-  void* const recorder = dlopen(std::getenv("NVTX_INJECTION64_PATH"), RTLD_NOW | RTLD_NOLOAD);
+  const char* const behind_engine = std::getenv("GPUCHECK_NEXT_NVTX_TOOL");
+  void* const recorder =
+      dlopen(behind_engine != nullptr ? behind_engine : std::getenv("NVTX_INJECTION64_PATH"), RTLD_NOW | RTLD_NOLOAD);
   REQUIRE(recorder != nullptr);
   const auto& seen = *static_cast<const std::set<std::string>*>(dlsym(recorder, "finished_ranges"));
   for (const std::string range :
@@ -207,6 +209,10 @@ TEST_CASE("A profiler sees nested ranges in our domain", "[.nvtx]") {
         "epoch/step/loss", "epoch/step/dense1 backward", "epoch/step/optimizer", "predict/copy"}) {
     INFO(range);
     CHECK(seen.contains("gpucheck/" + range));
+  }
+  for (const std::string mark : {"upload of 144 bytes", "waited"}) {
+    const auto next = seen.lower_bound("gpucheck checks: " + mark);
+    CHECK((next != seen.end() && next->starts_with("gpucheck checks: " + mark)) == (behind_engine != nullptr));
   }
 }
 

@@ -14,8 +14,9 @@ SAMPLES = 3
 
 
 def tensors_in(value):
-    # Fused attention returns its random state as uint64, and without dropout it leaves that unwritten.
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor) and leaf.dtype != torch.uint64]
+    # Fused attention returns its random state, as uint64 or on the CPU, and without dropout leaves that unwritten.
+    tensors = [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+    return [tensor for tensor in tensors if tensor.is_cuda and tensor.dtype != torch.uint64]
 
 
 def results_of(op, sample):
@@ -27,7 +28,9 @@ def results_of(op, sample):
     return outputs
 
 
-warnings.simplefilter("ignore")
+complaints = []
+warnings.simplefilter("always")
+warnings.showwarning = lambda message, *_: complaints.append(str(message))
 torch._C._set_deterministic_algorithms(True, warn_only=True)
 shard, shards = map(int, sys.argv[1:])
 for op in op_db[shard::shards]:
@@ -36,6 +39,7 @@ for op in op_db[shard::shards]:
     supported = op.supported_dtypes("cuda")
     for dtype in [kind for kind in (torch.float32, torch.bfloat16, torch.int64) if kind in supported][:2]:
         torch.manual_seed(0)
+        complaints.clear()
         differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cuda")
         results, ran, refused = [], 0, 0
         for sample in itertools.islice(op.sample_inputs("cuda", dtype, requires_grad=differentiable), SAMPLES):
@@ -45,5 +49,6 @@ for op in op_db[shard::shards]:
                 ran += 1
             except (IndexError, RuntimeError, TypeError, ValueError):  # Some samples are known to fail; the count must match too.
                 refused += 1
-        shown = "".join(result[:6] for result in results)
+        varies = any("deterministic" in complaint for complaint in complaints)  # by PyTorch's own word
+        shown = "varies" if varies else "".join(result[:6] for result in results)
         print(f"{op.name}.{op.variant_test_name}.{dtype} ran {ran} refused {refused} {shown}")
