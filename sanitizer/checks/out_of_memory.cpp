@@ -35,9 +35,9 @@ void explain_out_of_memory(Finding& finding, const std::vector<AllocationPtr>& l
     holder.launches.insert(buffer->allocated_launch);
     total += {1, buffer->bytes};
     if (buffer->allocator == Allocator::pool_block) in_pools += buffer->bytes;
-    const CopyRecord* copy = buffer->last_copy.get();
-    if (copy != nullptr && copy->intact && copy->content && !contents.insert(*copy->content).second) {
-      holder.duplicates += {1, copy->extent.bytes()};
+    for (const auto& copy : buffer->copies) {
+      if (copy->intact && copy->content && !contents.insert(*copy->content).second)
+        holder.duplicates += {1, copy->extent.bytes()};
     }
   }
   if (live.empty()) return;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "core/extent.hpp"
 #include "core/stacks.hpp"
@@ -94,7 +95,7 @@ struct Allocation {
 
   // A kernel moved poison in here. That becomes a finding only if the poison is then used.
   std::shared_ptr<const Finding> poison_moved_in;
-  std::shared_ptr<CopyRecord> last_copy;
+  std::vector<std::shared_ptr<CopyRecord>> copies;  // the latest of each part, oldest first
 
   // For memory that is allocated in stream order.
   Stamp born;

@@ -74,8 +74,9 @@ class Backend {
   // One handle may stand for a different stream in each thread.
   virtual const void* identity_of(void* stream) const { return stream; }
   virtual StreamKind kind_of(void* /*stream*/) const { return StreamKind::independent; }
-  // These two give null if there is nothing to wait for or to time.
-  virtual std::shared_ptr<Ticket> end_of(void* /*stream*/) { return nullptr; }
+  // Makes later work on one stream wait for what is on the other now.
+  virtual void follow(void* /*stream*/, void* /*leader*/) {}
+  // Null if it cannot time work.
   virtual std::shared_ptr<Stopwatch> start_stopwatch(void* /*stream*/) { return nullptr; }
 };
 

@@ -7,7 +7,7 @@
 
 namespace gpucheck {
 
-// The latest upload to a device buffer or download from it, and what has become of those bytes since.
+// An upload to a device buffer or a download from it, and what has become of those bytes since.
 struct CopyRecord {
   Extent extent;
   const Stack* stack = nullptr;
@@ -16,7 +16,8 @@ struct CopyRecord {
   bool intact = true;               // nothing can have written to the buffer
   bool live = true;
   bool unread = false;
-  uint64_t unseen_launches = 0;    // how many had been made when it was uploaded
+  uint64_t launches = 0;
+  uint64_t unseen_launches = 0;    // these two count those that had been made before it
   uint64_t* counted_in = nullptr;  // a count of needless copies, from which it is taken back if it is then changed
 };
 

@@ -67,4 +67,7 @@ struct Extent {
   }
 };
 
+// Whether they meet, gaps between rows included.
+inline bool spans_meet(const Extent& a, const Extent& b) { return a.address < b.end() && b.address < a.end(); }
+
 }  // namespace gpucheck

@@ -25,7 +25,7 @@ constinit std::mutex process_mutex;
 
 bool add(RangeList& list, Range range) {
   range.depth = list ? list->depth + 1 : 1;
-  if (range.depth > kMaxDepth) return false;
+  if (range.depth > (range.forbids_transfers ? 2 : 1) * kMaxDepth) return false;
   range.outer = std::move(list);
   list = std::make_shared<const Range>(std::move(range));
   return true;
@@ -45,7 +45,7 @@ void remove_innermost(RangeList& list, Matches matches) {
 
 std::vector<std::string> Ranges::names() const {
   std::vector<std::string> names;
-  for (const Range* range : {of_thread.get(), of_process.get()}) {
+  for (const Range* range : {of_thread.get(), of_client.get(), of_process.get()}) {
     for (; range != nullptr; range = range->outer.get()) {
       if (!range->name.empty()) names.push_back(range->name);
     }
@@ -55,7 +55,7 @@ std::vector<std::string> Ranges::names() const {
 }
 
 const Range* Ranges::guard() const {
-  for (const Range* range : {of_thread.get(), of_process.get()}) {
+  for (const Range* range : {of_thread.get(), of_client.get(), of_process.get()}) {
     for (; range != nullptr; range = range->outer.get()) {
       if (range->forbids_transfers) return range;
     }
@@ -66,11 +66,8 @@ const Range* Ranges::guard() const {
 Ranges current_ranges() {
   if (ranges_as_then != nullptr) return *ranges_as_then;
   Ranges ranges;
-  if (thread_ranges != nullptr) {
-    ranges.of_thread = *thread_ranges;
-  } else if (const auto lookup = client_lookup.load(std::memory_order_relaxed)) {
-    ranges = lookup();
-  }
+  if (thread_ranges != nullptr) ranges.of_thread = *thread_ranges;
+  if (const auto lookup = client_lookup.load(std::memory_order_relaxed)) ranges.of_client = lookup().of_thread;
   if (const RangeList* list = process_ranges.load(std::memory_order_acquire)) {
     const std::lock_guard lock(process_mutex);
     ranges.of_process = *list;
@@ -82,7 +79,7 @@ void set_client_ranges(Ranges (*lookup)()) { client_lookup = lookup; }
 
 void push_range(Range range) {
   if (thread_ranges == nullptr) thread_ranges = new RangeList;
-  if (!add(*thread_ranges, std::move(range))) ++pushes_ignored;
+  if (pushes_ignored != 0 || !add(*thread_ranges, std::move(range))) ++pushes_ignored;
 }
 
 void pop_range(const void* scope) {

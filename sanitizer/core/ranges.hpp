@@ -20,13 +20,13 @@ struct Range {
 
 struct Ranges {
   std::shared_ptr<const Range> of_thread;
+  std::shared_ptr<const Range> of_client;  // the call that the thread works for
   std::shared_ptr<const Range> of_process;
 
   std::vector<std::string> names() const;  // outermost first
   const Range* guard() const;
 };
 
-// Those of the calling thread, or else of the call that it works for.
 Ranges current_ranges();
 void set_client_ranges(Ranges (*lookup)());
 

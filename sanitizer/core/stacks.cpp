@@ -15,6 +15,8 @@ constexpr size_t kEngineFrames = 12;  // unwound on top of the depth that the us
 constexpr size_t kMaxCacheNodes = 1 << 20;
 constexpr int kFramePointerRegister = 6;  // rbp, as DWARF numbers it
 constexpr size_t kMaxCompletedStacks = 1 << 18;
+constexpr size_t kMaxWholeStacks = 1 << 16;
+constexpr ptrdiff_t kFramesKeptAtEntry = 6;  // static cudart counts as the program
 
 // A place on this thread's stack, and the return address that it held.
 struct Slot {
@@ -184,6 +186,9 @@ bool is_binding(const Module& module) {
   return module.path.find("/cuda/bindings/") != std::string::npos;
 }
 
+// Where Python or the program called into a library.
+bool is_entry(const Frame& frame) { return frame.source != nullptr || frame.module->origin == Origin::program; }
+
 Origin origin_of(const Stack& stack) {
   for (const Frame& frame : stack.frames) {
     if (frame.source != nullptr) return origin_of_library(frame.source->file);
@@ -197,11 +202,7 @@ Origin origin_of(const Stack& stack) {
 }  // namespace
 
 bool in_same_library_call(const Stack& first, const Stack& second) {
-  const auto entry_of = [](const Stack& stack) {
-    return std::ranges::find_if(stack.frames, [](const Frame& frame) {
-      return frame.source != nullptr || frame.module->origin == Origin::program;
-    });
-  };
+  const auto entry_of = [](const Stack& stack) { return std::ranges::find_if(stack.frames, is_entry); };
   const auto first_entry = entry_of(first);
   const auto second_entry = entry_of(second);
   // A deep stack may have been cut off before its entry.
@@ -282,6 +283,11 @@ const Stack* StackTable::merge(const Stack& native, const Stack* client) {
 }
 
 const Stack* StackTable::store(std::vector<Frame> frames) {
+  // Recursion makes a new stack of each path, and everything else is kept by stack.
+  if (stacks_.size() >= kMaxWholeStacks && !stacks_.contains(frames)) {
+    const auto entry = std::ranges::find_if(frames, is_entry);
+    frames.erase(entry + std::min(kFramesKeptAtEntry, frames.end() - entry), frames.end());
+  }
   const auto [entry, is_new] = stacks_.try_emplace(std::move(frames));
   Stack& stack = entry->second;
   if (!is_new) return &stack;

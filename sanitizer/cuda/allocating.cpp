@@ -43,7 +43,7 @@ CUresult allocate(Call& call, uint64_t bytes, uint64_t& red_zone, const std::fun
     if (give_back_quarantine(call) || had_red_zone) status = attempt(0);
   }
   if (status == CUDA_SUCCESS) {
-    call.watches.errors.allocation_succeeded();
+    call.watches.errors.allocation_succeeded(call.stack());
   } else if (Call::is_own_failure(status)) {
     const RelaxedCapture relaxed;
     Failure failure = call.failure(Failure::Kind::allocation, status, describe_request(bytes));

@@ -66,9 +66,17 @@ StreamKind Context::kind_of(void* stream) const {
   return (flags & CU_STREAM_NON_BLOCKING) != 0 ? StreamKind::independent : StreamKind::blocking;
 }
 
-std::shared_ptr<Ticket> Context::end_of(void* stream) {
-  const Job nothing{Job::Kind::scan};
-  return is_capturing(static_cast<CUstream>(stream)) ? nullptr : submit(stream, {&nothing, 1});
+void Context::follow(void* stream, void* leader) {
+  const ContextScope scope(handle_);
+  const RelaxedCapture relaxed;
+  CUevent event = nullptr;
+  if (is_capturing(static_cast<CUstream>(leader)) ||
+      driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS)
+    return;
+  if (driver().cuEventRecord(event, static_cast<CUstream>(leader)) == CUDA_SUCCESS) {
+    driver().cuStreamWaitEvent(static_cast<CUstream>(stream), event, 0);
+  }
+  driver().cuEventDestroy(event);
 }
 
 std::shared_ptr<Stopwatch> Context::start_stopwatch(void* stream) {

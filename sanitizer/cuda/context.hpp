@@ -43,7 +43,7 @@ class Context : public Backend {
 
   const void* identity_of(void* stream) const override;
   StreamKind kind_of(void* stream) const override;
-  std::shared_ptr<Ticket> end_of(void* stream) override;
+  void follow(void* stream, void* leader) override;
   std::shared_ptr<Stopwatch> start_stopwatch(void* stream) override;
 
   CUcontext handle() const { return handle_; }

@@ -23,7 +23,8 @@ namespace gpucheck::cuda {
   X(cuKernelGetFunction) X(cuLaunchKernel) X(cuMemAlloc) X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) X(cuMemFree) \
   X(cuMemFreeAsync) X(cuMemGetInfo) X(cuMemHostGetDevicePointer) X(cuMemHostRegister) X(cuModuleGetFunction) \
   X(cuModuleLoadData) X(cuPointerGetAttributes) X(cuStreamCreateWithPriority) X(cuStreamGetCtx) X(cuStreamGetFlags) \
-  X(cuStreamIsCapturing) X(cuStreamQuery) X(cuStreamWriteValue32) X(cuThreadExchangeStreamCaptureMode)
+  X(cuStreamIsCapturing) X(cuStreamQuery) X(cuStreamWaitEvent) \
+  X(cuStreamWriteValue32) X(cuThreadExchangeStreamCaptureMode)
 // clang-format on
 
 // A function that this driver lacks returns CUDA_ERROR_NOT_SUPPORTED.

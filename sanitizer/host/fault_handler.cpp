@@ -1,5 +1,8 @@
 #include "host/fault_handler.hpp"
 
+#include <pthread.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <csignal>
 #include <thread>
@@ -21,10 +24,13 @@ constexpr int kPageFaultWasWrite = 2;
 constinit Next<int(int, const Action*, Action*)> next_sigaction{"sigaction"};
 constinit Next<sighandler_t(int, sighandler_t)> next_signal{"signal"};
 constinit Next<sighandler_t(int, sighandler_t)> next_sysv_signal{"__sysv_signal"};
-constinit std::atomic<bool> installed{false};
+constinit std::atomic<pid_t> installed_in{0};
 constinit Action programs_action{};
 constinit std::atomic<bool> reporting{false};
 constinit std::atomic<Address> last_reported{0};
+
+// The child of a vfork resets its handlers, and shares its memory with the parent.
+bool is_ours(int number) { return number == SIGSEGV && installed_in == getpid(); }
 
 bool is_fatal(const Action& action) { return action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN; }
 
@@ -60,7 +66,7 @@ bool reopens_page(Engine& engine, Address address, const ucontext_t& context) {
   Session& session = engine.session();
   std::unique_lock lock(session.mutex, std::defer_lock);
   if (!keep_trying(6000, [&] { return lock.try_lock(); })) return false;
-  if (!flights.is_closed(address)) {
+  if (!flights.is_closed({address, 1})) {
     // Another thread may have opened it just now. If the fault comes back at once, it has another cause.
     const Address attempt = address ^ flights.pages_opened() << 48;
     return flights.was_closed_lately(address) && std::exchange(last_retried, attempt) != attempt;
@@ -142,14 +148,15 @@ sighandler_t stand_in_for(sighandler_t handler, int flags) {
 void install_fault_handler() {
   Action current{};
   next_sigaction(SIGSEGV, nullptr, &current);
-  installed = true;
+  installed_in = getpid();
+  pthread_atfork(nullptr, nullptr, [] { installed_in = getpid(); });
   stand_in_for(current);
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
 GPUCHECK_EXPORT int sigaction(int number, const Action* action, Action* previous) noexcept {
-  if (number != SIGSEGV || !installed) return next_sigaction(number, action, previous);
+  if (!is_ours(number)) return next_sigaction(number, action, previous);
   const Action old = programs_action;
   const int result = action != nullptr ? stand_in_for(*action) : 0;
   if (previous != nullptr) *previous = old;
@@ -157,13 +164,13 @@ GPUCHECK_EXPORT int sigaction(int number, const Action* action, Action* previous
 }
 
 GPUCHECK_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {
-  if (number != SIGSEGV || !installed) return next_signal(number, handler);
+  if (!is_ours(number)) return next_signal(number, handler);
   return stand_in_for(handler, SA_RESTART);
 }
 
 // What `signal` stands for in strict ISO C.
 GPUCHECK_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler) noexcept {
-  if (number != SIGSEGV || !installed) return next_sysv_signal(number, handler);
+  if (!is_ours(number)) return next_sysv_signal(number, handler);
   return stand_in_for(handler, static_cast<int>(SA_RESETHAND | SA_NODEFER));
 }
 

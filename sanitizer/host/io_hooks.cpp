@@ -38,7 +38,7 @@ void explain_bad_address(const char* function, const void* buffer) {
   if (engine == nullptr || HookScope::active()) return;
   host_activity::note(__builtin_return_address(0));
   FlightWatch& flights = engine->watches.traffic.flights;
-  if (!flights.has_closed_pages()) return;
+  if (!flights.is_closed({address_of(buffer), bytes})) return;
   const HookScope scope;
   const Stack* stack = engine->session().stacks.capture();
   const std::lock_guard lock(engine->session().mutex);

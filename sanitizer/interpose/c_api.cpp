@@ -55,7 +55,7 @@ void allocated(int device, const void* address, size_t bytes, size_t red_zone, v
   guarded([&](Engine& engine) {
     const Queue queue{engine.use().emulated_device(device), stream};
     if (queue.backend == nullptr || bytes == 0) return;
-    engine.watches.errors.allocation_succeeded();
+    engine.watches.errors.allocation_succeeded(engine.session().stacks.capture());
     engine.watches.memory.add({.address = address_of(address),
                                .bytes = bytes,
                                .red_zone = red_zone,

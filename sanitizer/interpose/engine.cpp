@@ -85,8 +85,9 @@ Engine& Engine::use() {
       session().ledger.start(Clock::now());
     }
     // MPI may read device memory behind any call.
-    if (real_dlsym()(RTLD_DEFAULT, "MPI_Init") != nullptr) host_activity::memory_is_shared = true;
-    dlerror();
+    for (const char* rank : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
+      if (std::getenv(rank) != nullptr) host_activity::memory_is_shared = true;
+    }
     send_waiting_notes();
   }
   return *this;
@@ -122,6 +123,7 @@ void Engine::before_fork() {
   Engine& engine = get();
   engine.session().mutex.lock();
   engine.session().stacks.mutex().lock();
+  engine.watches.errors.mutex().lock();
   engine.session().reporter.mutex().lock();
   engine.journal.mutex().lock();
 }
@@ -130,6 +132,7 @@ void Engine::after_fork_in_parent() {
   Engine& engine = get();
   engine.journal.mutex().unlock();
   engine.session().reporter.mutex().unlock();
+  engine.watches.errors.mutex().unlock();
   engine.session().stacks.mutex().unlock();
   engine.session().mutex.unlock();
 }

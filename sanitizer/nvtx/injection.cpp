@@ -42,7 +42,10 @@ struct Handles {
 };
 
 Handles& handles() {
-  static auto* const all = new Handles;
+  static auto* const all = [] {
+    pthread_atfork([] { handles().mutex.lock(); }, [] { handles().mutex.unlock(); }, [] { handles().mutex.unlock(); });
+    return new Handles;
+  }();
   return *all;
 }
 
@@ -145,7 +148,12 @@ void* make_handle(Arguments... arguments) noexcept {
   void* handle = pass_on<kSlot>(pointer_to(std::hash<std::string>{}(name) | 1), arguments...);
   const HookScope scope;
   const std::lock_guard lock(handles().mutex);
-  if (handles().names.size() < kMaxHandles) handles().names[handle] = name;
+  if (handles().names.size() < kMaxHandles) {
+    handles().names[handle] = name;
+  } else if (Engine* engine = Engine::if_in_use()) {
+    engine->session().reporter.note(
+        "The program registered so many NVTX strings that later ranges were not recognized.");
+  }
   return handle;
 }
 

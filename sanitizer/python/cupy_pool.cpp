@@ -38,11 +38,15 @@ Object* none() {
 Object* on_allocated(Object* /*self*/, Object* /*arguments*/, Object* keywords) noexcept {
   const Address address = number_in(keywords, "mem_ptr");
   const uint64_t bytes = number_in(keywords, "size");
-  if (Engine* engine = Engine::if_in_use(); engine != nullptr && address != 0) {
+  if (Engine* engine = Engine::if_in_use(); engine != nullptr && bytes != 0) {
     const Queue queue = current_queue();
     const HookScope scope;
-    // There is no queue during a capture, and the graph goes on using the blocks of its temporaries.
-    engine->watches.memory.add_block(address, bytes, queue, queue.backend != nullptr);
+    if (address == 0) {
+      engine->watches.pool_refused(bytes, queue.backend);
+    } else {
+      // There is no queue during a capture, and the graph goes on using the blocks of its temporaries.
+      engine->watches.memory.add_block(address, bytes, queue, queue.backend != nullptr);
+    }
   }
   return none();
 }

@@ -25,7 +25,7 @@ constexpr auto kKnownVersions =
     std::to_array<std::string_view>({"2.8.", "2.9.", "2.10.", "2.11.", "2.12.", "2.13.", "2.14.", "2.15.", "2.16."});
 
 struct TraceEntry {
-  enum class Action : int { allocated = 0, free_completed = 2 };
+  enum class Action : int { allocated = 0, free_completed = 2, out_of_memory = 8 };
 
   Action action;
   int8_t device;
@@ -45,6 +45,8 @@ void track(Watches& watches, const TraceEntry& entry) noexcept {
   const HookScope scope;
   if (entry.action == TraceEntry::Action::free_completed) {
     watches.memory.free_block(entry.address);
+  } else if (entry.action == TraceEntry::Action::out_of_memory) {
+    watches.pool_refused(entry.bytes, cuda::queue_for(entry.stream).backend);
   } else if (entry.action != TraceEntry::Action::allocated) {
     return;
   } else if (entry.private_pool == std::array<uint64_t, 2>{}) {

@@ -10,6 +10,7 @@ namespace {
 
 constexpr uint64_t kMaxCpuHashBytes = 16 << 10;
 constexpr size_t kMaxContents = 1024;
+constexpr size_t kMaxRecordsPerBuffer = 16;
 // Streaming many weights through one line is a choice, and sending the same few again is not.
 constexpr size_t kLatestPerSite = 4;
 // A hash tells nothing without the one before it, so a site's turn covers several copies.
@@ -17,17 +18,17 @@ constexpr uint32_t kBurst = 4;
 
 bool is_followed(const CopyPlan& plan) {
   const Allocation* buffer = plan.device_place().allocation.get();
-  return !plan.faulty && !plan.copy.in_graph && buffer != nullptr && buffer->judged && buffer->space == Space::device &&
-         !buffer->is_pool && !buffer->is_shared && plan.copy.queue.reaches(*buffer) &&
+  return !plan.faulty && !plan.may_signal_kernel && !plan.copy.in_graph && buffer != nullptr && buffer->judged &&
+         buffer->space == Space::device && !buffer->is_pool && !buffer->is_shared && plan.copy.queue.reaches(*buffer) &&
          plan.stack->origin != Origin::vendor && plan.device_extent().is_contiguous() &&
          plan.device_extent().address % 4 == 0;
 }
 
 std::shared_ptr<CopyRecord> same_bytes_before(const CopyPlan& plan) {
-  const auto& last = plan.device_place().allocation->last_copy;
-  const bool matches =
-      last && last->extent.address == plan.device_extent().address && last->extent.bytes() == plan.bytes();
-  return matches ? last : nullptr;
+  for (const auto& record : plan.device_place().allocation->copies) {
+    if (record->extent.address == plan.device_extent().address && record->extent.bytes() == plan.bytes()) return record;
+  }
+  return nullptr;
 }
 
 std::shared_ptr<ScanTicket> hash_on_device(const CopyPlan& plan, ContentWatch::Lock& lock) {
@@ -72,20 +73,26 @@ void ContentWatch::after(CopyPlan& plan, Lock& lock) {
   const bool followed = is_followed(plan);
   const RecordPtr previous = followed ? same_bytes_before(plan) : nullptr;
   if (plan.is_upload()) {
-    was_written(*buffer, plan.replaced());
+    was_written(*buffer, plan.copy.to.extent, plan.replaced());
   } else {
     was_read(*buffer);
   }
   if (!followed) return;
 
-  // Nothing is told of the older record's bytes from here on, unless they are the same ones.
-  if (buffer->last_copy && !previous) buffer->last_copy->intact = false;
-  const auto record = buffer->last_copy =
+  auto& records = buffer->copies;
+  std::erase(records, previous);
+  if (records.size() == kMaxRecordsPerBuffer) {
+    // Nothing would tell it of a later write.
+    retire(*buffer, *records.front(), {}, true);
+    records.erase(records.begin());
+  }
+  const RecordPtr record = records.emplace_back(
       std::make_shared<CopyRecord>(CopyRecord{.extent = plan.device_extent(),
                                               .stack = plan.stack,
                                               .is_upload = plan.is_upload(),
                                               .unread = plan.is_upload() && buffer->allocator != Allocator::symbol,
-                                              .unseen_launches = unseen_launches_});
+                                              .launches = session_.launches(),
+                                              .unseen_launches = unseen_launches_}));
   sites_[plan.stack].span.note_call(session_, plan.call.start, plan.copy.is_emulated);
   if (previous && plan.is_download()) std::swap(record->counted_in, previous->counted_in);
   if (!plan.is_hashed) return;
@@ -110,8 +117,7 @@ void ContentWatch::after(CopyPlan& plan, Lock& lock) {
   }
 }
 
-void ContentWatch::retire(Allocation& buffer, const Extent& replaced, bool changed) {
-  CopyRecord& record = *buffer.last_copy;
+void ContentWatch::retire(const Allocation& buffer, CopyRecord& record, const Extent& replaced, bool changed) {
   const bool is_gone =
       replaced.is_contiguous() && replaced.address <= record.extent.address && replaced.end() >= record.extent.end();
   if (std::exchange(record.unread, false) && is_gone && record.unseen_launches == unseen_launches_ &&
@@ -157,7 +163,8 @@ void ContentWatch::judge(const RecordPtr& record, const RecordPtr& previous, std
   }
   if (same_as_previous && content_before == record->content) {
     count(*record, previous->is_upload ? already_there : round_trip, previous.get());
-  } else if (twin && twin->intact && twin->live && !twin->is_upload) {
+  } else if (twin && twin->intact && !twin->is_upload && (twin->live || twin->launches == record->launches)) {
+    // Offloading frees the first copy too, but it does some work before it sends the bytes back.
     count(*record, round_trip, twin.get());
   } else if (twin && twin->intact && record->intact && twin->is_upload &&
              (twin->live || std::ranges::count(site.latest, twin) != 0)) {

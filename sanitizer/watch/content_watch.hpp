@@ -22,14 +22,16 @@ class ContentWatch {
   void after(CopyPlan& plan, Lock& lock);
 
   static void was_read(Allocation& buffer) {
-    if (buffer.last_copy) buffer.last_copy->unread = false;
+    for (const auto& record : buffer.copies) record->unread = false;
   }
-  // `replaced` is the part that is known to be overwritten without being read.
-  void was_written(Allocation& buffer, const Extent& replaced = {}) {
-    if (buffer.last_copy) retire(buffer, replaced, true);
+  // `written` is empty if it could be any part. `replaced` is what is known to be overwritten without being read.
+  void was_written(Allocation& buffer, const Extent& written, const Extent& replaced) {
+    for (const auto& record : buffer.copies) {
+      if (written.empty() || spans_meet(written, record->extent)) retire(buffer, *record, replaced, true);
+    }
   }
   void was_freed(Allocation& buffer) {
-    if (buffer.last_copy) retire(buffer, buffer.whole(), false);
+    for (const auto& record : buffer.copies) retire(buffer, *record, buffer.whole(), false);
   }
   // A launch may have read memory that is not among its arguments.
   void unseen_launch() { ++unseen_launches_; }
@@ -55,7 +57,7 @@ class ContentWatch {
   };
 
   bool takes_turn(const CopyPlan& plan, Site& site);
-  void retire(Allocation& buffer, const Extent& replaced, bool changed);
+  void retire(const Allocation& buffer, CopyRecord& record, const Extent& replaced, bool changed);
   void judge(const RecordPtr& record, const RecordPtr& previous, std::optional<uint64_t> content_before);
   Count& count(const CopyRecord& record, Redundancy kind, const CopyRecord* earlier);
 

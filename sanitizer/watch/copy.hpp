@@ -31,6 +31,8 @@ struct CopyPlan {
   Interval call;
   Stamp stamp;
   std::shared_ptr<ScanTicket> hash_before;
+  // A running kernel may be waiting for this copy, and leave no room for a kernel of ours in front of it.
+  bool may_signal_kernel = false;
   bool is_hashed = false;
   std::shared_ptr<Stopwatch> stopwatch;
 

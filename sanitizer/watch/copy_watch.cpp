@@ -73,6 +73,7 @@ bool CopyWatch::takes_turn(const Plan& plan) {
 void CopyWatch::before(Plan& plan) {
   if (plan.copy.to.extent.empty()) return;
   std::unique_lock lock(session_.mutex);
+  traffic_.place_in_order(plan, lock);
   if (!plan.faulty && plan.from.allocation && plan.is_download()) scan_download(plan, lock);
   traffic_.before_copy(plan, lock);
   plan.call.start = Clock::now();
@@ -88,7 +89,8 @@ void CopyWatch::scan_download(Plan& plan, std::unique_lock<std::mutex>& lock) {
   }
   const uint32_t generation = source->generation;
   const Job job{Job::Kind::scan, 0, plan.copy.from.extent};
-  if (queue.reaches(*source) && (std::exchange(source->scan_is_paid, false) || takes_turn(plan))) {
+  if (queue.reaches(*source) && !plan.may_signal_kernel &&
+      (std::exchange(source->scan_is_paid, false) || takes_turn(plan))) {
     lock.unlock();
     plan.scan = queue.backend->submit(queue.stream, {&job, 1});
     lock.lock();
@@ -141,7 +143,7 @@ void CopyWatch::check_upload(Plan& plan) {
   const Copy& copy = plan.copy;
   const AllocationPtr& to = plan.to.allocation;
   if (to && !to->judged && plan.stack->origin == Origin::vendor) return;
-  const bool on_device = to && copy.queue.reaches(*to) && !copy.is_emulated;
+  const bool on_device = to && copy.queue.reaches(*to) && !copy.is_emulated && !plan.may_signal_kernel;
   const bool on_cpu = plan.host_side_is_settled() && (plan.bytes() <= kMaxCpuScanBytes || !on_device);
 
   std::unique_lock lock(session_.mutex);

@@ -31,6 +31,9 @@ void ErrorWatch::failed(const Failure& failure, const Stack* stack) {
   const std::optional<size_t> id = session_.reporter.hold(std::move(finding));
   const std::lock_guard lock(mutex_);
   if (id && std::ranges::count(allocations_, *id) == 0) allocations_.push_back(*id);
+  failed_at_ = stack;
+  launches_at_failure_ = session_.launches();
+  was_retried_ = false;
   holds_any_ = true;
 }
 
@@ -44,9 +47,15 @@ void ErrorWatch::launch_failed(const Failure& failure, const Stack* stack, Launc
   holds_any_ = true;
 }
 
-void ErrorWatch::allocation_succeeded() {
+bool ErrorWatch::holds_allocation_failure() {
+  const std::lock_guard lock(mutex_);
+  return !allocations_.empty();
+}
+
+void ErrorWatch::allocation_succeeded(const Stack* stack) {
   if (!holds_any_) return;
   const std::lock_guard lock(mutex_);
+  was_retried_ |= stack == failed_at_;
   for (const size_t id : allocations_) session_.reporter.withdraw(*(recovered_allocation_ = id));
   allocations_.clear();
   holds_any_ = !launches_.empty();
@@ -89,6 +98,10 @@ void ErrorWatch::program_ends(int status) {
   const std::lock_guard lock(mutex_);
   for (const size_t id : allocations_) {
     if (status != 0) session_.reporter.release(id);
+  }
+  // Another allocation that happened to succeed is no recovery, if the program then gave up without doing any work.
+  if (status != 0 && recovered_allocation_ && !was_retried_ && session_.launches() == launches_at_failure_) {
+    session_.reporter.release(*recovered_allocation_);
   }
   for (const HeldLaunch& held : launches_) {
     if (status != 0 || !held.fetched) session_.reporter.release(held.id);

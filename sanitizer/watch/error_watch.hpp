@@ -24,13 +24,16 @@ class ErrorWatch {
   void failed(const Failure& failure, const Stack* stack);
   void launch_failed(const Failure& failure, const Stack* stack, LaunchIdentity launch);
 
-  void allocation_succeeded();
+  void allocation_succeeded(const Stack* stack);
+  bool holds_allocation_failure();
   void launch_succeeded(LaunchIdentity launch);
   void error_was_fetched();
   void results_were_fetched();
   // A bad pointer was used, as happens when nobody looks at the result of an allocation.
   void bad_pointer_was_used(bool was_null);
   void program_ends(int status);
+
+  std::mutex& mutex() { return mutex_; }
 
  private:
   struct HeldLaunch {
@@ -44,6 +47,9 @@ class ErrorWatch {
   std::atomic<bool> holds_any_{false};
   std::vector<size_t> allocations_;
   std::optional<size_t> recovered_allocation_;
+  const Stack* failed_at_ = nullptr;
+  uint64_t launches_at_failure_ = 0;
+  bool was_retried_ = false;
   std::vector<HeldLaunch> launches_;
 };
 

@@ -10,14 +10,10 @@
 namespace gpucheck {
 namespace {
 
-constexpr size_t kMaxFlights = 64;
-
 constexpr Seconds kClosingCost{25e-6};
 constexpr uint64_t kWholeFingerprintBytes = 256 << 10;
 constexpr uint64_t kSamples = 512;
 constexpr uint64_t kSampleBytes = 128;
-
-bool overlap(const Extent& a, const Extent& b) { return a.address < b.end() && b.address < a.end(); }
 
 // A large source is sampled, ends included: a buffer that is refilled changes all over.
 uint64_t fingerprint_of(const Extent& source) {
@@ -59,18 +55,20 @@ void FlightWatch::end_if(Visit ends) {
 void FlightWatch::open(Flight& flight) {
   if (flight.closed.empty()) return;
   session_.addresses.close_pages(flight.closed, false);
+  closed_pages_[flight.slot][1] = 0;
   opened_lately_[opened_++ % opened_lately_.size()] = std::exchange(flight.closed, {});
   --closed_;
 }
 
 void FlightWatch::report(const Flight& flight, Finding finding) {
+  if (flight.stamp.tick <= excused_up_to_) return;
   finding.about(*flight.buffer, flight.host.address, flight.host.end()).last_written_at = nullptr;
   finding.ranges = flight.ranges.names();
   session_.reporter.report(std::move(finding));
 }
 
 void FlightWatch::check_source(Flight& flight, const Stack* noticed_at) {
-  const auto hides_it = [&](const Flight& other) { return overlap(other.closed, flight.host); };
+  const auto hides_it = [&](const Flight& other) { return spans_meet(other.closed, flight.host); };
   if (!flight.fingerprint || !flight.buffer->is_live() || (closed_ != 0 && std::ranges::any_of(flights_, hides_it)) ||
       *flight.fingerprint == fingerprint_of(flight.host)) {
     return;
@@ -83,14 +81,14 @@ void FlightWatch::make_way_for(const CopyPlan& plan) {
   const Extent& written = plan.copy.to.extent;
   const Extent& read = plan.copy.from.extent;
   for (Flight& flight : flights_) {
-    if (overlap(flight.closed, read) || overlap(flight.closed, written)) open(flight);
-    if (!overlap(flight.host, written)) continue;
+    if (spans_meet(flight.closed, read) || spans_meet(flight.closed, written)) open(flight);
+    if (!spans_meet(flight.host, written)) continue;
     check_source(flight, plan.stack);
     flight.fingerprint.reset();
   }
   // A newer upload of the same bytes takes over, so that sending one buffer many times costs one look each.
   end_if([&](Flight& flight) {
-    if (!flight.is_upload || !overlap(flight.host, read)) return false;
+    if (!flight.is_upload || !spans_meet(flight.host, read)) return false;
     check_source(flight, plan.stack);
     return true;
   });
@@ -100,23 +98,26 @@ void FlightWatch::launched(const CopyPlan& plan) {
   const AllocationPtr& buffer = plan.host_place().allocation;
   const Extent& host = plan.host_extent();
   // The copies of a graph or a batch were all planned before the first of them got here.
-  if (plan.copy.deferred) make_way_for(plan);
+  if (plan.copy.deferred) {
+    for (Flight& flight : flights_) {
+      if (spans_meet(flight.host, plan.copy.to.extent)) flight.fingerprint.reset();
+    }
+    make_way_for(plan);
+  }
   std::erase_if(shared_work_, [&](Stamp work) { return session_.order.is_awaited(work); });
   if (plan.faulty || !shared_work_.empty() || host_functions_ != 0 || plan.stack->origin == Origin::vendor ||
+      flights_.size() == kMaxFlights ||
       (buffer->allocator != Allocator::pinned && buffer->allocator != Allocator::registered)) {
+    // A download that is not followed must not pass for the host's write later.
+    if (!plan.is_upload()) distrust_until(plan.stamp);
     return;
-  }
-  if (flights_.size() == kMaxFlights) {
-    // A download that is forgotten could later pass for the host's write, so it is remembered as work of unknown reach.
-    if (!flights_.front().is_upload) return host_is_shared_with(plan.stamp);
-    flights_.pop_front();
   }
   Flight flight{host, buffer, plan.stamp, plan.stack, current_ranges(), plan.is_upload()};
   const auto takes_turn = [&](Seconds cost) {
     return plan.copy.is_emulated || sites_[plan.stack].take(session_.race_budget, cost);
   };
   if (plan.is_upload()) {
-    const auto writes_it = [&](const Flight& other) { return !other.is_upload && overlap(other.host, host); };
+    const auto writes_it = [&](const Flight& other) { return !other.is_upload && spans_meet(other.host, host); };
     const Seconds cost{2 * static_cast<double>(std::min(host.bytes(), kWholeFingerprintBytes)) / 10e9};
     if (host.is_contiguous() && std::ranges::none_of(flights_, writes_it) && takes_turn(cost)) {
       flight.fingerprint = fingerprint_of(host);
@@ -126,10 +127,14 @@ void FlightWatch::launched(const CopyPlan& plan) {
     if (takes_turn(kClosingCost + Seconds{static_cast<double>(pages.bytes()) / 50e9}) &&
         session_.addresses.close_pages(pages, true)) {
       flight.closed = pages;
+      while (closed_pages_[flight.slot][1] != 0) ++flight.slot;
+      closed_pages_[flight.slot][0] = pages.address;
+      closed_pages_[flight.slot][1] = pages.end();
       ++closed_;
     }
   }
   if (buffer->allocator == Allocator::registered) session_.addresses.watch_heap_block(buffer->address);
+  latest_tick_ = std::max(latest_tick_.load(), plan.stamp.tick);
   flights_.push_back(std::move(flight));
 }
 
@@ -145,38 +150,46 @@ void FlightWatch::land_all() {
   end_if([](const Flight& /*flight*/) { return true; });
 }
 
+void FlightWatch::distrust_until(Stamp work) {
+  const auto same_stream = std::ranges::find(shared_work_, work.stream, &Stamp::stream);
+  if (same_stream == shared_work_.end()) {
+    shared_work_.push_back(work);
+  } else {
+    same_stream->tick = std::max(same_stream->tick, work.tick);
+  }
+}
+
 void FlightWatch::host_is_shared_with(Stamp work) {
   end_if([&](Flight& flight) {
     check_source(flight, nullptr);
-    // Its own end may be on another stream, and still bring bytes that the host did not write.
-    if (!flight.is_upload && flight.stamp.stream != work.stream) shared_work_.push_back(flight.stamp);
+    if (!flight.is_upload) distrust_until(flight.stamp);
     return true;
   });
-  std::erase_if(shared_work_,
-                [&](Stamp older) { return older.stream == work.stream || session_.order.is_awaited(older); });
-  shared_work_.push_back(work);
+  distrust_until(work);
+}
+
+bool FlightWatch::is_closed(const Extent& bytes) const {
+  return closed_.load(std::memory_order_relaxed) != 0 && std::ranges::any_of(closed_pages_, [&](const auto& pages) {
+           return pages[0] < bytes.end() && bytes.address < pages[1];
+         });
 }
 
 void FlightWatch::touched(const Extent& accessed, bool wrote, const Stack* stack) {
   for (Flight& flight : flights_) {
-    if (!overlap(flight.closed, accessed)) continue;
+    if (!spans_meet(flight.closed, accessed)) continue;
     open(flight);
-    if (stack != nullptr && overlap(flight.host, accessed))
+    if (stack != nullptr && spans_meet(flight.host, accessed))
       report(flight, destination_touched(flight.stack, wrote, stack));
   }
 }
 
-bool FlightWatch::is_closed(Address address) const {
-  return std::ranges::any_of(flights_, [&](const Flight& flight) { return overlap(flight.closed, {address, 1}); });
-}
-
 bool FlightWatch::was_closed_lately(Address address) const {
-  return std::ranges::any_of(opened_lately_, [&](const Extent& pages) { return overlap(pages, {address, 1}); });
+  return std::ranges::any_of(opened_lately_, [&](const Extent& pages) { return spans_meet(pages, {address, 1}); });
 }
 
 void FlightWatch::freeing(const Extent& memory, bool driver_waits, const Stack* stack) {
   end_if([&](Flight& flight) {
-    if (!overlap(flight.buffer->whole(), memory)) return false;
+    if (!spans_meet(flight.buffer->whole(), memory)) return false;
     check_source(flight, stack);
     report(flight, freed_in_flight(flight.stack, driver_waits, stack));
     return true;

@@ -14,8 +14,12 @@ class FlightWatch {
  public:
   explicit FlightWatch(Session& session) : session_(session) {}
 
-  // Safe without the lock.
-  bool has_closed_pages() const { return closed_.load(std::memory_order_relaxed) != 0; }
+  // These are safe without the lock.
+  bool is_closed(const Extent& bytes) const;
+  // For a wait that could not be told: no flight so far is a fault any more.
+  void excuse_all() { excused_up_to_ = latest_tick_.load(); }
+  void host_function_queued() { ++host_functions_; }
+  void host_function_ended() { --host_functions_; }
   bool has_ever_closed_pages() const { return ever_closed_; }
 
   bool empty() const { return flights_.empty(); }
@@ -31,12 +35,10 @@ class FlightWatch {
   // `work` may touch host memory or signal the host by itself, so nothing about it can be judged until it is waited
   // for.
   void host_is_shared_with(Stamp work);
-  void host_function_queued() { ++host_functions_; }
-  void host_function_ended() { --host_functions_; }
 
   // Opens the pages, so that the access can go ahead. Without a stack it is the driver's, and no fault.
   void touched(const Extent& accessed, bool wrote, const Stack* stack);
-  bool is_closed(Address address) const;
+
   uint64_t pages_opened() const { return opened_; }
   bool was_closed_lately(Address address) const;
   void freeing(const Extent& memory, bool driver_waits, const Stack* stack);
@@ -51,19 +53,25 @@ class FlightWatch {
     bool is_upload;
     std::optional<uint64_t> fingerprint;
     Extent closed;
+    size_t slot = 0;  // in closed_pages_
   };
+  static constexpr size_t kMaxFlights = 64;
 
   template <class Visit>
   void end_if(Visit ends);
   void check_source(Flight& flight, const Stack* noticed_at);
   void open(Flight& flight);
+  void distrust_until(Stamp work);
   void report(const Flight& flight, Finding finding);
 
   Session& session_;
   std::deque<Flight> flights_;
   std::unordered_map<const Stack*, SiteTurn> sites_;
   std::vector<Stamp> shared_work_;  // the latest on each stream
-  uint64_t host_functions_ = 0;
+  std::atomic<uint64_t> host_functions_{0};
+  std::atomic<uint64_t> latest_tick_{0};
+  std::atomic<uint64_t> excused_up_to_{0};
+  std::array<std::array<std::atomic<Address>, 2>, kMaxFlights> closed_pages_{};  // begin, and end or 0
   std::atomic<uint32_t> closed_{0};
   std::atomic<bool> ever_closed_{false};
   std::array<Extent, 64> opened_lately_;

@@ -44,7 +44,8 @@ bool LaunchWatch::launch(const Launch& launch, Launcher& launcher, const Stack* 
   step.stamp = traffic_.work_queued(launch.queue);
   session_.ledger.launched(stack);
   step.shape = shape_of(launch, stack, session_.allocations);
-  for (const LaunchOperand& operand : step.shape.operands) traffic_.reuse.await_fill(*operand.buffer, step.stamp, lock);
+  for (const LaunchOperand& operand : step.shape.operands)
+    traffic_.reuse.await_fill(*operand.buffer, launch.queue, step.stamp, lock);
   Signature& signature = *(step.signature = &signature_of(step.shape));
   if (const auto under_way = signature.trace_under_way.lock(); under_way && !signature.traced) {
     lock.unlock();
@@ -110,9 +111,11 @@ void LaunchWatch::note_uses(const Step& step) {
                   {.may_read = !replaces,
                    .may_write = !is_seen || use->written,
                    .is_certain = is_seen || (use == nullptr && is_whole_argument),
+                   .is_argument = is_whole_argument,
                    .replaces = replaces ? buffer->whole() : Extent{}},
                   step.stamp, step.stack);
   }
+  if (signature.reaches_host) traffic_.stalls.queued(step.stamp, StallWatch::Yield::anything);
   if (!signature.traced || !signature.reached.empty()) traffic_.contents.unseen_launch();
   for (const auto& [weak, use] : signature.reached) {
     // A table of pointers may have changed since the trace.

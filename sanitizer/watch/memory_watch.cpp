@@ -136,6 +136,7 @@ void MemoryWatch::add_block(Address address, uint64_t bytes, Queue queue, bool j
   }
   block.allocated_at = session_.stacks.capture();
   session_.count(Counter::pool_blocks);
+  errors_.allocation_succeeded(block.allocated_at);
   const bool on_device = block.space == Space::device;
   add(std::move(block), queue, on_device ? Fill::queued : Fill::none);
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "checks/leak.hpp"
+#include "watch/error_watch.hpp"
 #include "watch/traffic.hpp"
 
 namespace gpucheck {
@@ -21,7 +22,8 @@ class MemoryWatch {
     blocking,  // the program may use it on any stream once the call returns
   };
 
-  MemoryWatch(Session& session, Traffic& traffic) : session_(session), traffic_(traffic) {}
+  MemoryWatch(Session& session, Traffic& traffic, ErrorWatch& errors)
+      : session_(session), traffic_(traffic), errors_(errors) {}
 
   static uint64_t ideal_red_zone(uint64_t bytes);
   // What the limit on the memory that red zones take leaves of that.
@@ -85,6 +87,7 @@ class MemoryWatch {
 
   Session& session_;
   Traffic& traffic_;
+  ErrorWatch& errors_;
   std::unordered_map<const Stack*, Site> sites_;
   std::map<std::pair<const Backend*, const void*>, std::deque<AllocationPtr>> quarantine_;
   uint64_t quarantined_bytes_ = 0;

@@ -42,7 +42,7 @@ OperationWatch::Outcome OperationWatch::check(const Operation& operation, const 
     buffer.used_launch = launch;
     if (operand.writes) outputs.emplace_back(place.allocation, operand.extent);
     if (is_whole_story) {
-      traffic_.reuse.await_fill(buffer, stamp, lock);
+      traffic_.reuse.await_fill(buffer, queue, stamp, lock);
       if (!operand.writes || operand.reads)
         traffic_.used(buffer, {.may_write = !operand.reads || operand.writes}, stamp, stack);
     }
@@ -62,7 +62,7 @@ OperationWatch::Outcome OperationWatch::check(const Operation& operation, const 
   }
   for (const auto& [buffer, extent] : outputs) {
     if (queue.backend == nullptr || faulty) break;
-    if (is_whole_story) traffic_.used(*buffer, {.may_read = false, .replaces = extent}, stamp, stack);
+    if (is_whole_story) traffic_.used(*buffer, {.may_read = false, .replaces = extent, .writes = extent}, stamp, stack);
     if (operation.is_blas && buffer->fresh && buffer->site != nullptr && extent.bytes() == buffer->bytes) {
       buffer->site->is_routine = true;
     }

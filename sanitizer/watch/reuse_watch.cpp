@@ -31,7 +31,9 @@ bool ReuseWatch::handed_out(Allocation& block) {
     // Some pools move a block from one stream to another.
     if (AllocationPtr last = session_.allocations.find(block.address); is_in_the_way(last)) block.predecessor = last;
   }
-  return !block.predecessor && (shared_sites_.empty() || !shared_sites_.contains(block.allocated_at));
+  // Other threads could not be made to wait for a fill on this thread's default stream.
+  const bool is_private = session_.order.has_many_streams() && session_.order.queue_of(block.born).backend == nullptr;
+  return !block.predecessor && !is_private && (shared_sites_.empty() || !shared_sites_.contains(block.allocated_at));
 }
 
 void ReuseWatch::block_freed(const AllocationPtr& block) {
@@ -46,18 +48,21 @@ void ReuseWatch::freed_in_stream(const Allocation& buffer, Stamp free, const Sta
   if (use != nullptr) session_.reporter.report(block_reused(use->stack, buffer, stack));
 }
 
-void ReuseWatch::wait_for_home(Allocation& buffer, std::unique_lock<std::mutex>& lock) {
-  shared_sites_.insert(buffer.allocated_at);
+void ReuseWatch::follow_home(Allocation& buffer, Queue queue, Stamp use, std::unique_lock<std::mutex>& lock) {
+  const auto has_followed = [&](const StreamUse& earlier) {
+    return earlier.stack != nullptr && earlier.stamp.stream == use.stream;
+  };
   const Queue home = session_.order.queue_of(buffer.born);
-  buffer.fill_is_queued = false;
-  if (home.backend == nullptr) return;
+  if (home.backend == nullptr || std::ranges::any_of(buffer.uses, has_followed)) return;
+  shared_sites_.insert(buffer.allocated_at);
+  // The default stream of another device cannot be named from here.
+  if (queue.backend != home.backend && queue.backend->kind_of(queue.stream) == StreamKind::legacy) return;
   lock.unlock();
-  if (const auto drained = home.backend->end_of(home.stream)) session_.patience.wait_for(*drained);
+  home.backend->follow(queue.stream, home.stream);
   lock.lock();
 }
 
 void ReuseWatch::used(Allocation& buffer, Stamp use, const Stack* stack) {
-  if (buffer.allocator != Allocator::pool_block && buffer.allocator != Allocator::stream_ordered) return;
   // Handing the block out was no fault yet: the program could still have put the streams in order.
   if (const AllocationPtr freed = std::exchange(buffer.predecessor, nullptr)) {
     if (const StreamUse* earlier = unfinished_use(*freed, use.stream)) {

@@ -19,17 +19,18 @@ class ReuseWatch {
   void freed_in_stream(const Allocation& buffer, Stamp free, const Stack* stack);
 
   // A program may use a new block on another stream at once, and the poison must not land on top of that work. This
-  // waits for the fill, without the lock, and spares the block's allocation site from then on.
-  void await_fill(Allocation& buffer, Stamp use, std::unique_lock<std::mutex>& lock) {
-    if (buffer.fill_is_queued && buffer.born.stream != use.stream &&
-        !session_.order.precedes(buffer.born, use.stream)) {
-      wait_for_home(buffer, lock);
-    }
+  // makes the stream wait for the fill, and spares the block's allocation site from then on.
+  void await_fill(Allocation& buffer, Queue queue, Stamp use, std::unique_lock<std::mutex>& lock) {
+    if (buffer.fill_is_queued && !session_.order.precedes(buffer.born, use.stream))
+      follow_home(buffer, queue, use, lock);
   }
   void used(Allocation& buffer, Stamp use, const Stack* stack);
+  bool is_in_use_elsewhere(const Allocation& buffer, Stamp use) const {
+    return unfinished_use(buffer, use.stream) != nullptr;
+  }
 
  private:
-  void wait_for_home(Allocation& buffer, std::unique_lock<std::mutex>& lock);
+  void follow_home(Allocation& buffer, Queue queue, Stamp use, std::unique_lock<std::mutex>& lock);
   const StreamUse* unfinished_use(const Allocation& buffer, uint32_t stream) const;
 
   Session& session_;

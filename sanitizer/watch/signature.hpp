@@ -55,6 +55,7 @@ struct Signature {
   };
 
   bool traced = false;
+  bool reaches_host = false;  // through a variable, and not an argument
   bool trace_next = false;
   bool wait_for_next_scan = false;
   std::weak_ptr<TraceTicket> trace_under_way;

@@ -18,7 +18,9 @@ class SmallCopyWatch {
     Site& site = sites_[plan.stack];
     // A launch in between may need the one copy and make the data for the next, unless they walk through a host array.
     const bool walks = plan.is_upload() && plan.copy.from.extent.address == site.source_end;
-    const bool joins = site.span.calls != 0 && (walks || site.span.last_launch == session_.launches());
+    const Address places = plan.copy.to.extent.address + plan.copy.from.extent.address;
+    const bool polls = std::exchange(site.places, places) == places;
+    const bool joins = site.span.calls != 0 && !polls && (walks || site.span.last_launch == session_.launches());
     site.run = joins ? site.run + 1 : 1;
     if (site.run >= kMinRun)
       site.joined += {site.run == kMinRun ? kMinRun : 1, (site.run == kMinRun ? kMinRun : 1) * plan.bytes()};
@@ -48,6 +50,7 @@ class SmallCopyWatch {
     SiteSpan span;
     Activity kind{};
     Address source_end = 0;
+    Address places = 0;
     uint64_t run = 0;
     Cost joined;
   };

@@ -20,7 +20,9 @@ void StallWatch::waited(const Stack* stack, const Interval& call, const Order::F
   const bool follows_launch = std::exchange(launches_at_last_, session_.launches()) != session_.launches();
   if (!Order::covers(awaited, work.latest)) since_ = work;
   // A framework makes a blocking upload out of an asynchronous one and a wait.
-  if (since_.latest.tick != 0 || work.yield == Yield::anything || work.last_yield == Yield::pageable_upload) return;
+  if (since_.latest.tick != 0 || work.yield == Yield::anything || work.yield == Yield::pinned_upload ||
+      work.last_yield == Yield::pageable_upload)
+    return;
   // Nobody can drop a wait inside one of NVIDIA's libraries, but a call that fetches a result can be made less often.
   if (work.yield == Yield::small_download ? !follows_launch : stack->origin == Origin::vendor) return;
 

@@ -11,7 +11,7 @@ namespace gpucheck {
 class StallWatch {
  public:
   // What a piece of queued work gives the host a reason to wait for.
-  enum class Yield { nothing, pageable_upload, small_download, anything };
+  enum class Yield { nothing, pageable_upload, pinned_upload, small_download, anything };
 
   explicit StallWatch(Session& session) : session_(session) {}
 

@@ -19,7 +19,7 @@ TraceRegion region_of(const Allocation& buffer) {
   const uint32_t flags = !buffer.is_live()        ? TraceRegion::kFreed
                          : buffer.may_hold_poison ? TraceRegion::kMayHoldPoison
                                                   : 0;
-  const bool holds_unread_upload = buffer.last_copy && buffer.last_copy->unread;
+  const bool holds_unread_upload = std::ranges::any_of(buffer.copies, &CopyRecord::unread);
   return {buffer.address,
           buffer.end(),
           buffer.red_zone_end(),
@@ -207,6 +207,10 @@ void TraceWatch::learn(const Trace& trace, const TraceResult& result) {
   if (trace.on_budget) session_.trace_budget.charge(2 * signature.trace_cost);
   signature.uses.resize(trace.operands.size());
   signature.reached.clear();
+  for (const TraceHit& hit : result.hits) {
+    const AllocationPtr there = hit.kind == HitKind::outside ? session_.locate(hit.address) : nullptr;
+    signature.reaches_host |= there && there->space == Space::managed;
+  }
 
   for (size_t i = 0; i < result.regions.size(); ++i) {
     const TraceRegion& region = result.regions[i];

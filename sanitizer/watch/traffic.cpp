@@ -11,11 +11,13 @@ using Yield = StallWatch::Yield;
 
 constexpr Seconds kLongestReportPeriod{600};
 constexpr size_t kMaxAdvice = 64;
+constexpr uint64_t kMaxSignalBytes = 4096;
 
 Yield yield_of(const CopyPlan& plan) {
   if (plan.is_download()) return plan.bytes() <= CopyMeter::kSmallBytes ? Yield::small_download : Yield::anything;
   if (plan.activity() == Activity::pageable_uploads && !plan.copy.deferred) return Yield::pageable_upload;
-  return plan.to.space() == Space::device && !plan.is_upload() ? Yield::nothing : Yield::anything;
+  if (plan.is_upload()) return Yield::pinned_upload;
+  return plan.to.space() == Space::device ? Yield::nothing : Yield::anything;
 }
 
 // Whether CUDA promises that the stream's earlier work has ended when the call returns.
@@ -29,11 +31,11 @@ bool waits_for_stream(const CopyPlan& plan) {
 
 void Traffic::used(Allocation& buffer, const BufferUse& use, Stamp work, const Stack* stack) {
   if (use.may_read) ContentWatch::was_read(buffer);
-  if (use.may_write) contents.was_written(buffer, use.replaces);
+  if (use.may_write) contents.was_written(buffer, use.writes, use.replaces);
   if (buffer.space != Space::device) stalls.queued(work, Yield::anything);
-  if (!use.is_certain || !buffer.is_live()) return;
-  if (buffer.space == Space::pinned) flights.host_is_shared_with(work);
-  reuse.used(buffer, work, stack);
+  if (!buffer.is_live()) return;
+  if (buffer.space == Space::pinned && (use.is_certain || use.is_argument)) flights.host_is_shared_with(work);
+  if (use.is_certain) reuse.used(buffer, work, stack);
 }
 
 void Traffic::host_work_queued(Queue queue) {
@@ -42,12 +44,18 @@ void Traffic::host_work_queued(Queue queue) {
   flights.host_is_shared_with(work);
 }
 
+void Traffic::place_in_order(CopyPlan& plan, Lock& lock) {
+  plan.stamp = session_.order.issue(plan.copy.queue);
+  for (const AllocationPtr& buffer : {plan.to.allocation, plan.from.allocation}) {
+    if (!buffer) continue;
+    reuse.await_fill(*buffer, plan.copy.queue, plan.stamp, lock);
+    plan.may_signal_kernel |=
+        !plan.copy.is_emulated && plan.bytes() <= kMaxSignalBytes && reuse.is_in_use_elsewhere(*buffer, plan.stamp);
+  }
+}
+
 void Traffic::before_copy(CopyPlan& plan, Lock& lock) {
   const Queue& queue = plan.copy.queue;
-  plan.stamp = session_.order.issue(queue);
-  for (const AllocationPtr& buffer : {plan.to.allocation, plan.from.allocation}) {
-    if (buffer) reuse.await_fill(*buffer, plan.stamp, lock);
-  }
   if (plan.copy.is_memset) return;
   if (plan.is_upload() || plan.is_download()) contents.before(plan, lock);
   CopyMeter& meter = session_.ledger.meter(plan.activity(), plan.stack, plan.bytes());
@@ -64,7 +72,7 @@ void Traffic::use_sides_of(CopyPlan& plan, Lock& lock) {
   }
   if (plan.is_upload() || plan.is_download()) return contents.after(plan, lock);
   if (plan.from.allocation) ContentWatch::was_read(*plan.from.allocation);
-  if (plan.to.allocation) contents.was_written(*plan.to.allocation, plan.replaced());
+  if (plan.to.allocation) contents.was_written(*plan.to.allocation, plan.copy.to.extent, plan.replaced());
   if (plan.to.space() == Space::pinned) flights.host_is_shared_with(plan.stamp);
 }
 

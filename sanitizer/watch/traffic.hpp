@@ -16,7 +16,9 @@ struct BufferUse {
   bool may_read = true;
   bool may_write = true;
   bool is_certain = true;  // false for a word among a kernel's arguments that only looks like a pointer
+  bool is_argument = false;
   Extent replaces;
+  Extent writes;  // if it is known
 };
 
 struct Wait {
@@ -51,6 +53,7 @@ class Traffic {
   // Work that may deal with the host by itself: a write to a flag, a wait for one, or a graph's host function.
   void host_work_queued(Queue queue);
 
+  void place_in_order(CopyPlan& plan, Lock& lock);
   void before_copy(CopyPlan& plan, Lock& lock);
   void after_copy(CopyPlan& plan, Lock& lock);
 

@@ -17,10 +17,21 @@ struct Watches {
   Session session;
   ErrorWatch errors{session};
   Traffic traffic{session};
-  MemoryWatch memory{session, traffic};
+  MemoryWatch memory{session, traffic, errors};
   CopyWatch copies{session, traffic};
   OperationWatch operations{session, traffic};
   LaunchWatch launches{session, errors, traffic};
+
+  // A pool has a limit of its own, which it can reach without asking the driver.
+  void pool_refused(uint64_t bytes, const Backend* device) {
+    if (errors.holds_allocation_failure()) return;
+    errors.failed({.kind = Failure::Kind::allocation,
+                   .call = "an allocation from a pool",
+                   .error = "out of memory",
+                   .detail = "It asked for " + size_text(bytes) + ", which is past the pool's own limit.",
+                   .device = device},
+                  session.stacks.capture());
+  }
 };
 
 }  // namespace gpucheck

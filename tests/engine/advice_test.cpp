@@ -42,6 +42,17 @@ TEST_CASE("A transfer is redundant only if no byte differs", "[advice]") {
       rig.priced_copy(upload, data, host.data(), kLargeBytes);
     }
   }
+  SECTION("another part of the buffer is uploaded in between") {
+    expected = "39 uploads sent bytes that the destination already held";
+    const Stack* other = rig.here();
+    for (int step = 0; step < kRepeats; ++step) {
+      if (changes) host.back() += 1;
+      host.front() += 1;
+      rig.priced_copy(other, data, host.data(), 4);
+      rig.priced_copy(upload, data + 1, host.data() + 1, kLargeBytes - 4);
+      rig.work(out, data);
+    }
+  }
   SECTION("it is downloaded again") {
     expected = "39 downloads fetched bytes that had not changed since the last one";
     for (int step = 0; step < kRepeats; ++step) {
@@ -103,9 +114,12 @@ TEST_CASE("A small download is a stall on every step, and not now and then", "[a
   const int period = GENERATE(1, 10);
   StreamRig rig;
   float* data = rig.ones();
+  float* batch = rig.pinned();
   float loss = 0;
   for (int step = 0; step < 1000 * period; ++step) {
-    rig.work(data, nullptr, 0, 1);
+    batch[0] += 1;
+    if (period == 1) rig.priced_copy(rig.here(), data + 1, batch, 4);
+    rig.work(data, data + 1, 0, 1);
     if (step % period == 0) rig.priced_copy(rig.here(), &loss, data, sizeof loss);
   }
   CHECK(advice_of(rig) == (period == 1 ? "a small download stalled the host on every step, 999 times in all" : ""));
@@ -212,6 +226,17 @@ TEST_CASE("A guard forbids uploads, downloads and waits, and findings name their
   CHECK(rig.sink.findings[0].severity == Severity::error);
   CHECK(rig.sink.findings[0].ranges == std::vector<std::string>{"epoch", "step"});
   CHECK(current_ranges().names().empty());
+}
+
+TEST_CASE("Polling is not a run of small copies", "[advice]") {
+  StreamRig rig;
+  float* progress = rig.ones();
+  float seen = 0;
+  for (int poll = 0; poll < 1000; ++poll) {
+    progress[0] += 1;
+    rig.priced_copy(rig.here(), &seen, progress, sizeof seen);
+  }
+  CHECK(advice_of(rig).empty());
 }
 
 }  // namespace engine_tests

@@ -16,7 +16,7 @@ TEST_CASE_METHOD(Rig, "A failed allocation is held until it is clear what became
   CHECK(checks().empty());
   CHECK(sink.held.size() == 1);
   SECTION("a smaller one succeeds") {
-    errors.allocation_succeeded();
+    errors.allocation_succeeded(site(1));
     errors.program_ends(1);
     CHECK(checks().empty());
     CHECK(sink.held.empty());
@@ -30,7 +30,7 @@ TEST_CASE_METHOD(Rig, "A failed allocation is held until it is clear what became
     CHECK(only("cuda-error").stack == site(1));
   }
   SECTION("its null pointer is used, though a later allocation succeeded") {
-    errors.allocation_succeeded();
+    errors.allocation_succeeded(site(1));
     errors.bad_pointer_was_used(true);
     CHECK(only("cuda-error").stack == site(1));
   }
@@ -70,7 +70,7 @@ TEST_CASE_METHOD(Rig, "A library's own failures are its business", "[errors]") {
 TEST_CASE_METHOD(Rig, "Endless recoveries leave room for a real fault", "[errors]") {
   for (size_t attempt = 0; attempt < 2 * kMaxFindings; ++attempt) {
     watches.errors.failed(kAllocationFailure, site(1));
-    watches.errors.allocation_succeeded();
+    watches.errors.allocation_succeeded(site(1));
   }
   download(allocate());
   CHECK(checks() == Checks{"uninit-download"});
@@ -84,4 +84,13 @@ TEST_CASE_METHOD(Rig, "A repeated fault is one finding, and those past the limit
   for (size_t i = 1; i < kMaxFindings + 5; ++i) reporter.report({Check::bad_free, site(i), "", ""});
   CHECK(sink.findings.size() == kMaxFindings);
   CHECK(count(Counter::findings_dropped) == 5);
+}
+
+TEST_CASE_METHOD(Rig, "An unrelated allocation is no recovery, unless work follows it", "[errors]") {
+  const bool goes_on = GENERATE(false, true);
+  watches.pool_refused(1 << 30, &device);
+  watches.errors.allocation_succeeded(here());
+  if (goes_on) fill(here(), ones());
+  watches.errors.program_ends(1);
+  CHECK(checks() == (goes_on ? Checks{} : Checks{"cuda-error"}));
 }

@@ -169,4 +169,39 @@ TEST_CASE("A graph's copy from a freed host buffer is a use after free", "[races
   CHECK(rig.only("use-after-free").freed_at == free);
 }
 
+TEST_CASE("A download that is not followed is not taken for the host's write", "[races]") {
+  StreamRig rig;
+  float* device = rig.ones();
+  float* relay = rig.pinned();
+  FlightWatch& flights = rig.watches.traffic.flights;
+  flights.host_function_queued();
+  rig.queue_copy(rig.here(), relay, device, kBytes);
+  flights.host_function_ended();
+  rig.queue_copy(rig.here(), device, relay, kBytes);
+  relay[0] = 2;  // the download lands
+  rig.wait(rig.here());
+  CHECK(rig.checks().empty());
+}
+
+TEST_CASE("Too many downloads at once leave the first ones watched", "[races]") {
+  StreamRig rig;
+  float* device = rig.ones();
+  float* first = rig.pinned();
+  for (int i = 0; i < 100; ++i) rig.queue_copy(rig.here(), i == 0 ? first : rig.pinned(), device, kBytes);
+  CHECK(rig.watches.traffic.flights.is_closed({address_of(first), 1}));
+  rig.wait(rig.here());
+  CHECK(!rig.watches.traffic.flights.is_closed({0, UINT64_MAX}));
+}
+
+TEST_CASE("Nothing of ours is queued around a copy that a kernel may be waiting for", "[races]") {
+  StreamRig rig;
+  float* flag = rig.ones();
+  const float raised = 2;
+  rig.work(flag, flag, 1);
+  rig.device.stalled = true;
+  rig.queue_copy(rig.here(), flag, &raised, sizeof raised, 2);
+  rig.queue_copy(rig.here(), flag, rig.pinned(), sizeof raised, 2);
+  CHECK(rig.watches.session.pending.empty());
+}
+
 }  // namespace engine_tests

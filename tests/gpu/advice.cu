@@ -141,3 +141,21 @@ SCENARIO(guarded_scope_uploads) {
   const gpucheck::TransferGuard guard;
   ok(fixed ? cudaMemcpy(other, data, kBytes, cudaMemcpyDefault) : cudaMemcpy(data, &value, 4, kUp));  // <- here
 }
+
+__managed__ int steps_done;
+
+__global__ void count_step() { ++steps_done; }
+
+// expect: redundant-sync
+SCENARIO(wait_is_needed_for_a_managed_variable) {
+  const Array data = ones();
+  for (int step = 0; step < kSteps && steps_done < kSteps; ++step) {
+    if (fixed) {
+      count_step<<<1, 1>>>();
+    } else {
+      compute(data, data, kCount);
+    }
+    ok(cudaDeviceSynchronize());  // <- here
+    think();
+  }
+}

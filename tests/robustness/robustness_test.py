@@ -80,6 +80,9 @@ class Preloaded(unittest.TestCase):
     def test_a_handler_of_strict_c(self):
         self.check("use_device handle_as_strict_c survive_touching_device", 1, "host-access touched")
 
+    def test_a_handler_outlives_a_vfork(self):
+        self.check("handle_on_small_stack use_device reset_handlers_in_vfork survive_stack_overflow", 0)
+
     def expect_host_poison(self, allocator, seen, **arguments):
         self.check("upload_grown", 0, **arguments)
         self.check("upload_unwritten fault", 1, "uninit-read first", *["uninit-upload"] * seen, **arguments)

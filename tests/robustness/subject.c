@@ -151,6 +151,16 @@ void handle_as_strict_c(void) { REQUIRE(__sysv_signal(SIGSEGV, recover) != SIG_E
 
 static int recurse(volatile int depth) { return depth < 0 ? 0 : recurse(depth + 1) + depth; }
 
+// As Python's subprocess does.
+void reset_handlers_in_vfork(void) {
+  const pid_t child = vfork();  // NOLINT
+  if (child == 0) {
+    signal(SIGSEGV, SIG_DFL);
+    _exit(0);
+  }
+  REQUIRE(waitpid(child, NULL, 0) == child);
+}
+
 void survive_stack_overflow(void) {
   if (sigsetjmp(recovery, 1) == 0) REQUIRE(recurse(0) < 0);
 }

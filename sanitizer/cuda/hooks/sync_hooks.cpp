@@ -6,6 +6,7 @@ namespace gpucheck::cuda {
 namespace {
 
 constexpr Wait::Kind kQuery = Wait::Kind::query;
+constexpr Seconds kLockLimit{0.5};
 
 template <Wait::Kind kKind, class Pick>
 CUresult wait_for(Call& call, Pick awaited) {
@@ -97,14 +98,20 @@ struct HostFunction {
   static void run(Leading... leading, void* self) {
     const std::unique_ptr<HostFunction> call(static_cast<HostFunction*>(self));
     Watches& watches = Engine::get().watches;
-    const auto locked = [&](auto action) {
+    {
       const HookScope scope;
-      const std::lock_guard lock(watches.session.mutex);
-      action();
-    };
-    locked([&] { watches.traffic.waited({kQuery}, call->earlier_work); });
+      // The lock's holder may be inside the driver, behind a thread that waits for this very function.
+      std::unique_lock lock(watches.session.mutex, std::defer_lock);
+      for (const auto start = Clock::now(); !lock.try_lock() && Clock::now() - start < kLockLimit;)
+        std::this_thread::yield();
+      if (lock) {
+        watches.traffic.waited({kQuery}, call->earlier_work);
+      } else {
+        watches.traffic.flights.excuse_all();
+      }
+    }
     call->function(leading..., call->argument);
-    locked([&] { watches.traffic.flights.host_function_ended(); });
+    watches.traffic.flights.host_function_ended();
   }
 
   Function function;
@@ -126,7 +133,6 @@ CUresult queue_host_function(Call& call, CUstream stream, typename Wrapper::Func
   const CUresult status = call.forward_with(stream, &Wrapper::run, static_cast<void*>(wrapper), flags...);
   if (status == CUDA_SUCCESS) return status;
   delete wrapper;
-  lock.lock();
   traffic.flights.host_function_ended();
   return status;
 }
