@@ -50,7 +50,8 @@ Origin origin_of_library(std::string_view path) {
   if (is_one_of(kEngine, path)) return Origin::engine;
   if (is_one_of(kPlumbing, path)) return Origin::plumbing;
   if (is_one_of(kVendor, path)) return Origin::vendor;
-  if (is_one_of(kFramework, path) || path.find("-packages/") != std::string_view::npos) return Origin::framework;
+  const auto is_in = [path](std::string_view folder) { return path.find(folder) != std::string_view::npos; };
+  if (is_one_of(kFramework, path) || is_in("/site-packages/") || is_in("/dist-packages/")) return Origin::framework;
   return Origin::program;
 }
 

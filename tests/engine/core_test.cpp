@@ -240,3 +240,8 @@ TEST_CASE("A library's path says whose code it is", "[core]") {
   CHECK(origin_of_library("/env/site-packages/nvidia/lib/libcublasLt.so.13") == Origin::vendor);
   CHECK(origin_of_library("/env/site-packages/cupy/core.so") == Origin::framework);
 }
+
+TEST_CASE("Only Python's own folders hold frameworks", "[core]") {
+  CHECK(origin_of_library("/venv/lib/python3.12/site-packages/cupy/core.so") == Origin::framework);
+  CHECK(origin_of_library("/home/me/my-packages/app") == Origin::program);
+}

@@ -75,10 +75,11 @@ class Preloaded(unittest.TestCase):
 
     def test_a_handler_with_a_small_stack(self):
         steps = "handle_on_small_stack survive_touching_device fault"
-        self.check(steps, 1, "host-access touched", "uninit-read first")
+        self.check(steps, 1, "host-access touched", "leak touched", "uninit-read first")
 
     def test_a_handler_of_strict_c(self):
-        self.check("use_device handle_as_strict_c survive_touching_device", 1, "host-access touched")
+        steps = "use_device handle_as_strict_c survive_touching_device"
+        self.check(steps, 1, "host-access touched", "leak touched")
 
     def test_a_handler_outlives_a_vfork(self):
         self.check("handle_on_small_stack use_device reset_handlers_in_vfork survive_stack_overflow", 0)
