@@ -52,7 +52,7 @@ CopyWatch::Plan CopyWatch::plan(const Copy& copy, const Stack* stack) {
   plan.to = place_of(plan.copy.to);
   plan.from = place_of(plan.copy.from);
   if (const AllocationPtr& buffer = copy.graphs_host_buffer; buffer && !buffer->is_live()) {
-    (copy.to.extent.address - buffer->address < buffer->bytes ? plan.to : plan.from) = {buffer, buffer->end()};
+    (copy.to.extent.address - buffer->address < buffer->bytes ? plan.to : plan.from) = CopyPlace{buffer, buffer->end()};
   }
   if (!traffic_.flights.empty()) traffic_.flights.make_way_for(plan);
   if (auto fault =

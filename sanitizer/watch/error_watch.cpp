@@ -31,6 +31,7 @@ void ErrorWatch::failed(const Failure& failure, const Stack* stack) {
   const std::optional<size_t> id = session_.reporter.hold(std::move(finding));
   const std::lock_guard lock(mutex_);
   if (id && std::ranges::count(allocations_, *id) == 0) allocations_.push_back(*id);
+  recovered_allocation_.reset();
   failed_at_ = stack;
   launches_at_failure_ = session_.launches();
   was_retried_ = false;

@@ -19,6 +19,8 @@ constexpr size_t kMaxExactTraces = 512;
 constexpr uint64_t kMaxExactThreads = 1 << 18;
 constexpr Seconds kMaxExactTraceTime{1};
 constexpr uint64_t kStaleTraces = 64;
+// Poison that was harmless last time earns a dearer trace than this only within the budget.
+constexpr Seconds kCheapTrace{5e-3};
 constexpr uint64_t kLaunchesPerLookAtClock = 256;
 
 // A buffer that is only partly read is scanned whole if that is cheap, since it then need not be scanned again.
@@ -166,11 +168,14 @@ LaunchWatch::Reason LaunchWatch::reason_to_trace(const Step& step) {
   if (session_.traces_all) return Reason::needed;
   if (!signature.trace_under_way.expired()) return Reason::none;
   if (is_worth_an_exact_trace(step) || !signature.traced || signature.trace_next) return Reason::needed;
-  // A slow trace must wait until the run has earned it, or one of them would break the budget of a short run.
-  const auto now = coarse_now();
-  const bool earned = (now - signature.traced_at) * session_.options.budget > 4 * signature.trace_cost;
-  return earned && session_.trace_budget.allows_without_credit(signature.trace_turn, Seconds{0}, now) ? Reason::budget
-                                                                                                      : Reason::none;
+  const bool is_due =
+      has_earned_a_trace(signature) && session_.trace_budget.allows_without_credit(signature.trace_turn, Seconds{0});
+  return is_due ? Reason::budget : Reason::none;
+}
+
+// A slow trace must wait until the run has earned it, or one of them would break the budget of a short run.
+bool LaunchWatch::has_earned_a_trace(const Signature& signature) const {
+  return (coarse_now() - signature.traced_at) * session_.options.budget > 4 * signature.trace_cost;
 }
 
 bool LaunchWatch::is_worth_an_exact_trace(const Step& step) {
@@ -209,7 +214,10 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
     if (!buffer.may_hold_poison || !is_safe_to_touch(buffer, use)) continue;
     // The library's own scratch, in which a trace has already found the poison to be harmless.
     if (use.false_leads != 0 && buffer.site != nullptr && buffer.site->is_routine && step.stack->is_stock()) continue;
-    if (!queue.reaches(buffer) || signature.launches < use.next_scan || jobs.size() == kMaxJobs) {
+    const bool can_wait =
+        signature.launches < use.next_scan ||
+        (use.false_leads != 0 && signature.trace_cost > kCheapTrace && !has_earned_a_trace(signature));
+    if (!queue.reaches(buffer) || can_wait || jobs.size() == kMaxJobs) {
       complete &= !use.read;
       continue;
     }

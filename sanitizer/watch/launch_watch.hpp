@@ -47,6 +47,7 @@ class LaunchWatch {
   static void find_targets(Step& step);
   void note_uses(const Step& step);
   Reason reason_to_trace(const Step& step);
+  bool has_earned_a_trace(const Signature& signature) const;
   bool is_worth_an_exact_trace(const Step& step);
   Inputs scan_inputs(Step& step, std::unique_lock<std::mutex>& lock);
   void verify_red_zones(const Step& step, std::unique_lock<std::mutex>& lock);

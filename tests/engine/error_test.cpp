@@ -86,6 +86,14 @@ TEST_CASE_METHOD(Rig, "A repeated fault is one finding, and those past the limit
   CHECK(count(Counter::findings_dropped) == 5);
 }
 
+TEST_CASE_METHOD(Rig, "A last failure does not bring back an earlier one", "[errors]") {
+  watches.errors.failed({Failure::Kind::allocation}, site(1));
+  watches.errors.allocation_succeeded(here());
+  watches.errors.failed({Failure::Kind::allocation}, site(2));
+  watches.errors.program_ends(1);
+  CHECK(only("cuda-error").stack == site(2));
+}
+
 TEST_CASE_METHOD(Rig, "An unrelated allocation is no recovery, unless work follows it", "[errors]") {
   const bool goes_on = GENERATE(false, true);
   watches.pool_refused(1 << 30, &device);
