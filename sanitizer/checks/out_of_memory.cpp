@@ -18,19 +18,52 @@ struct Holder {
   Cost held;
   Cost duplicates;
   std::set<uint64_t> launches;  // made before each allocation
+  uint64_t allocations = 0;     // the freed ones too
+};
+
+bool is_users(const Frame& frame) {
+  return (frame.source != nullptr ? origin_of_library(frame.source->file) : frame.module->origin) == Origin::program;
+}
+
+// One line of the user's reaches the allocator by many paths through a framework, and they all count as that line.
+class Holders {
+ public:
+  explicit Holders(Ledger& ledger) : ledger_(ledger) {}
+
+  Holder& of(const Stack* stack) {
+    Holder*& holder = by_stack_[stack];
+    if (holder != nullptr) return *holder;
+    const std::vector<Frame> line(std::ranges::find_if(stack->frames, is_users), stack->frames.end());
+    holder = &by_line_.try_emplace({line, line.empty() ? stack : nullptr}, Holder{stack}).first->second;
+    holder->allocations += ledger_.memory_at(stack).allocations;
+    return *holder;
+  }
+
+  std::vector<Holder> largest() const {
+    std::vector<Holder> holders;
+    holders.reserve(by_line_.size());
+    for (const auto& [line, holder] : by_line_) holders.push_back(holder);
+    std::ranges::sort(holders, std::greater{}, [](const Holder& holder) { return holder.held.bytes; });
+    holders.resize(std::min(holders.size(), kSitesShown));
+    return holders;
+  }
+
+ private:
+  Ledger& ledger_;
+  std::map<const Stack*, Holder*> by_stack_;
+  std::map<std::pair<std::vector<Frame>, const Stack*>, Holder> by_line_;
 };
 
 }  // namespace
 
 void explain_out_of_memory(Finding& finding, const std::vector<AllocationPtr>& live, uint64_t pool_bytes,
                            Ledger& ledger) {
-  std::map<const Stack*, Holder> by_site;
+  Holders holders(ledger);
   std::set<uint64_t> contents;
   Cost total;
   uint64_t in_pools = 0;
   for (const AllocationPtr& buffer : live) {
-    Holder& holder = by_site[buffer->allocated_at];
-    holder.stack = buffer->allocated_at;
+    Holder& holder = holders.of(buffer->allocated_at);
     holder.held += {1, buffer->bytes};
     holder.launches.insert(buffer->allocated_launch);
     total += {1, buffer->bytes};
@@ -46,16 +79,9 @@ void explain_out_of_memory(Finding& finding, const std::vector<AllocationPtr>& l
   if (pool_bytes > in_pools) note += fmt::format(" Its pools keep another {} spare.", size_text(pool_bytes - in_pools));
   finding.notes.push_back(std::move(note));
 
-  std::vector<Holder> holders;
-  holders.reserve(by_site.size());
-  for (auto& [stack, holder] : by_site) holders.push_back(std::move(holder));
-  std::ranges::sort(holders, std::greater{}, [](const Holder& holder) { return holder.held.bytes; });
-  holders.resize(std::min(holders.size(), kSitesShown));
-  for (const auto& [stack, held, duplicates, launches] : holders) {
+  for (const auto& [stack, held, duplicates, launches, allocations] : holders.largest()) {
     std::string text = fmt::format("{} in {}", size_text(held.bytes), count_of(held.calls, "buffer"));
-    if (launches.size() >= kMinGrowthSteps && 2 * held.calls > ledger.memory_at(stack).allocations) {
-      text += ", growing as the program runs";
-    }
+    if (launches.size() >= kMinGrowthSteps && 2 * held.calls > allocations) text += ", growing as the program runs";
     if (duplicates.calls != 0) text += fmt::format(", with {} of duplicates", size_text(duplicates.bytes));
     finding.sites.emplace_back(std::move(text), stack);
   }

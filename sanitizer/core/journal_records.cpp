@@ -156,7 +156,7 @@ std::string finding(size_t id, const Finding& finding, bool held, double seconds
 std::string usage(const Usage& usage) {
   json record = {{"type", "usage"}, {"seconds", usage.time.count()}, {"history", record_of(usage.history)}};
   for (size_t kind = 0; kind < usage.groups.size(); ++kind) {
-    json& group = record["groups"][std::string(kActivityKeys[kind])] = record_of(usage.groups[kind].total);
+    json& group = record["groups"][std::string(kActivities[kind].key)] = record_of(usage.groups[kind].total);
     group["sites"] = json::array();
     for (const auto& [stack, cost] : usage.groups[kind].sites) {
       group["sites"].emplace_back(record_of(cost))["stack"] = frames_of(stack);

@@ -2,28 +2,13 @@
 #pragma once
 
 #include <array>
-#include <string_view>
 #include <vector>
 
+#include "core/activity_table.hpp"
 #include "core/backend.hpp"
 #include "core/finding.hpp"
 
 namespace gpucheck {
-
-enum class Activity {
-  launches,
-  pageable_uploads,
-  pinned_uploads,
-  pageable_downloads,
-  pinned_downloads,
-  device_copies,
-  waits,
-  peak_memory,
-};
-
-inline constexpr auto kActivityKeys =
-    std::to_array<std::string_view>({"launches", "pageable_uploads", "pinned_uploads", "pageable_downloads",
-                                     "pinned_downloads", "device_copies", "waits", "peak_memory"});
 
 constexpr bool is_upload(Activity kind) {
   return kind == Activity::pageable_uploads || kind == Activity::pinned_uploads;
@@ -71,7 +56,7 @@ struct Usage {
   };
 
   Seconds time{0};
-  std::array<Group, kActivityKeys.size()> groups;
+  std::array<Group, kActivities.size()> groups;
   History history;
   std::vector<Advice> advice;
 

@@ -32,7 +32,7 @@ std::string when_text(const Finding& finding) {
 std::string buffer_text(const BufferInfo& buffer) {
   std::string what = fmt::format("a {}{}buffer of {}", printable(buffer.space), buffer.space.empty() ? "" : " ",
                                  counted(buffer.bytes, "byte", "bytes"));
-  if (!buffer.name.empty()) what = fmt::format("'{}', {}", printable(buffer.name, 200), what);
+  if (!buffer.name.empty()) what = fmt::format("`{}`, {}", printable(buffer.name, 200), what);
   what += fmt::format(" at {:#x}", buffer.address);
   if (!buffer.device.empty()) what += " on " + printable(buffer.device);
   if (!buffer.at_fault) return fmt::format("The memory is {}.", what);

@@ -142,7 +142,7 @@ TEST_CASE("A finding tells its story", "[text]") {
       "gpucheck: error[out-of-bounds]: a kernel wrote 4 bytes\n"
       "  After 0.41 s, at launch 3, in kernel relu, block (1, 0, 0), thread (7, 0, 0):\n"
       "    #0 step /app/a.py:7\n"
-      "  The fault is in bytes 512 to 515, past the end of 'bias', a device buffer of 512 bytes at 0x1000 on cuda:0.\n"
+      "  The fault is in bytes 512 to 515, past the end of `bias`, a device buffer of 512 bytes at 0x1000 on cuda:0.\n"
       "  It was allocated here:\n"
       "    #0 setup /app/a.py:2\n"
       "  A note.\n"

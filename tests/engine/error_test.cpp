@@ -102,3 +102,23 @@ TEST_CASE_METHOD(Rig, "An unrelated allocation is no recovery, unless work follo
   watches.errors.program_ends(1);
   CHECK(checks() == (goes_on ? Checks{} : Checks{"cuda-error"}));
 }
+
+TEST_CASE_METHOD(Rig, "Out of memory adds up a line that allocates by several paths", "[errors]") {
+  const Module torch{"/site-packages/torch/lib/libtorch.so", 0, Origin::framework};
+  const SourceLine linear{"forward", "/site-packages/torch/nn/linear.py", 5};
+  const SourceLine step{"step", "/project/train.py", 10};
+  const SourceLine setup{"setup", "/project/train.py", 3};
+  const Stack product{{{&torch, 1}, {.source = &linear}, {.source = &step}}, Origin::framework};
+  const Stack activation{{{&torch, 2}, {.source = &step}}, Origin::framework};
+  const Stack weights{{{&torch, 1}, {.source = &setup}}, Origin::framework};
+  allocate(768, Space::device, &weights);
+  for (const Stack* stack : {&product, &activation}) allocate(512, Space::device, stack);
+
+  watches.pool_refused(1 << 30, &device);
+  watches.errors.program_ends(1);
+  const auto& sites = only("cuda-error").sites;
+  REQUIRE(sites.size() == 2);
+  CHECK(sites[0].first == "4.0 KiB in 2 buffers");
+  CHECK(sites[0].second->frames.back().source == &step);
+  CHECK(sites[1].first == "3.0 KiB in 1 buffer");
+}

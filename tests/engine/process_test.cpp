@@ -21,7 +21,9 @@ class Shell {
                                        << "PLAIN='" PLAIN_PATH "' LINKED='" LINKED_PATH "'\n"
                                        << "unset GPUCHECK_OPTIONS; ulimit -c 0; export TMPDIR=$PWD\n"
                                        << script << "\nexit $?\n";
-    const int status = std::system(("cd '" + folder_ + "' && bash script >out 2>err </dev/null").c_str());
+    // A killed program's reader outlives it, and the pipe waits for that too.
+    const std::string command = "bash -o pipefail -c 'bash script 2>&1 >out </dev/null | cat >err'";
+    const int status = std::system(("cd '" + folder_ + "' && " + command).c_str());
     out = read("out");
     err = read("err");
     UNSCOPED_INFO(script << '\n' << err);

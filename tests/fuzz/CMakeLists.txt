@@ -1,4 +1,4 @@
-# A project of its own, since it needs Clang and only the command's half. tests/fuzz/run builds it.
+# A project of its own, since it needs Clang and only the parsers. tests/fuzz/run builds it.
 cmake_minimum_required(VERSION 3.25)
 project(gpucheck_fuzzing VERSION 0 LANGUAGES CXX)
 
@@ -24,3 +24,18 @@ add_executable(fuzzer fuzzer.cpp targets.cpp "${root}/tools/gpucheck/doctor/devi
 target_link_libraries(fuzzer PRIVATE gpucheck_report)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer,address,undefined)
 gpucheck_favor_build_time(fuzzer)
+
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+add_library(gpucheck::api INTERFACE IMPORTED GLOBAL)
+target_include_directories(gpucheck::api INTERFACE "${root}/sanitizer/include")
+set(GPUCHECK_HAVE_CUDA OFF)
+add_subdirectory("${root}/runtime" runtime EXCLUDE_FROM_ALL)
+
+file(GLOB readers "${root}/runtime/nn/io/*.cpp")
+list(FILTER readers EXCLUDE REGEX "checkpoint.cpp$")
+add_executable(reader_fuzzer reader_fuzzer.cpp ${readers} "${root}/runtime/nn/core/dataset.cpp"
+               "${root}/runtime/nn/core/tensor.cpp")
+target_include_directories(reader_fuzzer PRIVATE "${root}/runtime/nn" "${root}/runtime/nn/include")
+target_link_libraries(reader_fuzzer PRIVATE gpucheck::runtime fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_link_options(reader_fuzzer PRIVATE -fsanitize=fuzzer,address,undefined)

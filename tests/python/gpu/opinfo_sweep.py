@@ -47,8 +47,8 @@ for op in op_db[shard::shards]:
                 with torch.cuda.nvtx.range(f"{op.name} {dtype}"):
                     results.append(digest(results_of(op, sample)))
                 ran += 1
-            except (IndexError, RuntimeError, TypeError, ValueError):  # Some samples are known to fail; the count must match too.
-                refused += 1
+            except (IndexError, RuntimeError, TypeError, ValueError):
+                refused += 1  # Some samples are known to fail; the count must match too.
         varies = any("deterministic" in complaint for complaint in complaints)  # by PyTorch's own word
         shown = "varies" if varies else "".join(result[:6] for result in results)
         print(f"{op.name}.{op.variant_test_name}.{dtype} ran {ran} refused {refused} {shown}")
