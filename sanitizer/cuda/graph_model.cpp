@@ -146,7 +146,7 @@ void GraphModel::read_node(CUgraphNode node, Work& work, int depth) {
 
 const GraphModel::Work& GraphModel::work() {
   if (work_) return *work_;
-  Work& all = work_.emplace();
+  Work& all = work_.emplace(Work{});
   all.is_complete = is_known_;
   identity = 0;
   for (size_t i = 0; is_known_ && i < nodes_.size(); ++i) {

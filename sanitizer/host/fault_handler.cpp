@@ -87,7 +87,7 @@ void explain(Engine& engine, Address address, const ucontext_t& context) {
   if (!found || (found->life == Life::released && !is_fatal(programs_action))) return;
   session.pending.judge_all();
   if (is_fatal(programs_action)) engine.journal.usage(engine.watches.traffic.usage());
-  const Allocation buffer = *found;
+  const Allocation buffer = *found;  // NOLINT(performance-unnecessary-copy-initialization): it outlives the lock
   lock.unlock();
 
   // A parallel loop faults in many threads at once. One reports, and the rest must not end the process before it has.
