@@ -6,7 +6,7 @@ add_library(gpucheck_core STATIC
   checks/unwritten.cpp
   core/allocation_map.cpp core/cubin.cpp core/finding.cpp core/journal.cpp core/journal_reader_process.cpp
   core/journal_records.cpp core/modules.cpp core/reporter.cpp core/scan.cpp core/stacks.cpp
-  core/ledger.cpp core/order.cpp core/ranges.cpp
+  core/ledger.cpp core/order.cpp core/ranges.cpp core/stack_cache.cpp
   watch/content_watch.cpp watch/flight_watch.cpp watch/reuse_watch.cpp watch/stall_watch.cpp watch/traffic.cpp
   watch/copy_watch.cpp watch/error_watch.cpp watch/launch.cpp watch/launch_watch.cpp watch/memory_watch.cpp
   watch/operation_watch.cpp watch/signature.cpp watch/trace_watch.cpp)
@@ -25,7 +25,8 @@ add_library(gpucheck_engine SHARED
   python/pools.cpp python/symbol_table.cpp python/torch_pool.cpp)
 set_target_properties(gpucheck_core gpucheck_engine PROPERTIES CXX_VISIBILITY_PRESET hidden)
 foreach(target gpucheck_core gpucheck_engine)
-  target_compile_options(${target} PRIVATE "$<$<CONFIG:RelWithDebInfo>:-g1>")
+  # The hooks' own flag needs that model of thread-local storage, and the rest then gets it for nothing.
+  target_compile_options(${target} PRIVATE -ftls-model=initial-exec -fno-plt "$<$<CONFIG:RelWithDebInfo>:-g1>")
 endforeach()
 set_target_properties(gpucheck_engine PROPERTIES OUTPUT_NAME gpucheck
                       LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/interpose/exports.map")

@@ -92,15 +92,14 @@ std::optional<Advice> redundant_sync(const Waste& waste, Stall kind, Seconds wai
   return advice;
 }
 
-bool runs_every_step(uint64_t calls, uint64_t launches,
-                     const std::unordered_map<const Stack*, uint64_t>& launch_sites) {
+bool runs_every_step(uint64_t calls, uint64_t launches, const SiteTable<uint64_t>& launch_sites) {
   uint64_t sites = 0;
   uint64_t in_step = 0;
-  for (const auto& [stack, count] : launch_sites) {
-    if (5 * count < 4 * calls || 4 * count > 5 * calls) continue;
+  launch_sites.for_each([&](const Stack* /*site*/, uint64_t count) {
+    if (5 * count < 4 * calls || 4 * count > 5 * calls) return;
     ++sites;
     in_step += count;
-  }
+  });
   // A deep net launches from each layer's lines many times a step, but its loss and its optimizer run once.
   return in_step * (sites >= 8 ? 32 : 8) >= launches;
 }

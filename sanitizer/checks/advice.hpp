@@ -2,8 +2,8 @@
 #pragma once
 
 #include <optional>
-#include <unordered_map>
 
+#include "core/site_table.hpp"
 #include "core/usage.hpp"
 
 namespace gpucheck {
@@ -33,7 +33,7 @@ std::optional<Advice> redundant_sync(const Waste& waste, Stall kind, Seconds wai
 
 // Tells a site that is called on every step from one that is called now and then, by how many of the `launches` made
 // meanwhile came from sites that were called just as often.
-bool runs_every_step(uint64_t calls, uint64_t launches, const std::unordered_map<const Stack*, uint64_t>& launch_sites);
+bool runs_every_step(uint64_t calls, uint64_t launches, const SiteTable<uint64_t>& launch_sites);
 
 // `waste` holds the whole time of the copies.
 std::optional<Advice> small_transfers(Waste waste, Activity kind, std::optional<double> large_copy_rate);

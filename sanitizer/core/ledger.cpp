@@ -93,9 +93,9 @@ void Ledger::release_from_site(const Allocation& buffer) {
 
 void Ledger::remember_peak() {
   peak_ = {};
-  for (const auto& [stack, site] : memory_) {
+  memory_.for_each([&](const Stack* stack, const MemorySite& site) {
     if (site.live.calls != 0) peak_.sites.emplace_back(stack, site.live);
-  }
+  });
   rank(peak_, [](const Cost& cost) { return cost.bytes; });
 }
 
@@ -173,7 +173,8 @@ std::optional<double> Ledger::large_copy_rate(Activity kind) const {
 Usage Ledger::usage(Clock::time_point now) {
   point_at(now);
   Usage usage{.time = run_time(now), .history = history_};
-  for (const auto& [stack, calls] : launches_) usage[Activity::launches].sites.emplace_back(stack, Cost{calls});
+  launches_.for_each(
+      [&](const Stack* stack, uint64_t calls) { usage[Activity::launches].sites.emplace_back(stack, Cost{calls}); });
   auto waits = waits_;
   for (const auto& [key, meter] : meters_) {
     if (const Cost behind = meter.behind_other_work(); behind.calls != 0) waits[std::get<0>(key)] += behind;

@@ -6,6 +6,7 @@
 
 #include "core/copy_meter.hpp"
 #include "core/reporter.hpp"
+#include "core/site_table.hpp"
 #include "core/timeline_event.hpp"
 #include "core/usage.hpp"
 
@@ -50,7 +51,7 @@ class Ledger {
   Cost copies_at(const Stack* stack) const;
   // In bytes a second, if the program has made large copies of this kind.
   std::optional<double> large_copy_rate(Activity kind) const;
-  const std::unordered_map<const Stack*, uint64_t>& launches() const { return launches_; }
+  const SiteTable<uint64_t>& launches() const { return launches_; }
   const MemorySite& memory_at(const Stack* stack) { return memory_[stack]; }
   Usage usage(Clock::time_point now);
   // In the child of a fork, which answers only for what it does itself.
@@ -69,11 +70,11 @@ class Ledger {
   Reporter& reporter_;
   bool has_timeline_;
   std::optional<Clock::time_point> started_;
-  std::unordered_map<const Stack*, uint64_t> launches_;
+  SiteTable<uint64_t> launches_;
   std::map<MeterKey, CopyMeter> meters_;
   std::unordered_map<const Stack*, Cost> waits_;
 
-  std::unordered_map<const Stack*, MemorySite> memory_;
+  SiteTable<MemorySite> memory_;
   Cost in_use_;
   uint64_t reserved_bytes_ = 0;  // from the driver, so with the spare part of each pool
   uint64_t resting_bytes_ = 0;   // the same, as of the history's latest point

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <bit>
 #include <mutex>
-#include <unordered_map>
 #include <utility>
 
 #include "core/allocation_map.hpp"
@@ -70,7 +71,10 @@ struct Session {
         trace_budget(options.budget * 0.3, 0),
         red_zone_budget(options.budget * 0.1, options.trace == TraceMode::all ? UINT64_MAX : kSmallCredit),
         race_budget(options.budget * 0.1, options.trace == TraceMode::all ? UINT64_MAX : kSmallCredit),
-        content_budget(options.budget * 0.05, kSmallCredit) {}
+        content_budget(options.budget * 0.05, kSmallCredit) {
+    // It is held for far less time than it takes to sleep and wake, so a thread that finds it taken spins first.
+    *mutex.native_handle() = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+  }
 
   uint64_t count(Counter counter) { return sink.tally()[counter].fetch_add(1, std::memory_order_relaxed) + 1; }
   uint64_t launches() { return sink.tally()[Counter::launches].load(std::memory_order_relaxed); }
@@ -129,7 +133,7 @@ struct Session {
   // full behind a kernel that waits for another thread, which would in turn wait for the lock.
   std::mutex mutex;
   AllocationMap allocations;
-  std::unordered_map<const Stack*, FillSite> fill_sites;
+  SiteTable<FillSite> fill_sites;
   PendingWork pending;
   Order order;
   Ledger ledger;

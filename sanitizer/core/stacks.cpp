@@ -8,113 +8,49 @@
 #include <unordered_map>
 #include <utility>
 
+#include "core/stack_cache.hpp"
+
 namespace gpucheck {
 namespace {
 
-constexpr size_t kEngineFrames = 12;  // unwound on top of the depth that the user asked for
-constexpr size_t kMaxCacheNodes = 1 << 20;
+constexpr size_t kEngineFrames = 12;      // unwound on top of the depth that the user asked for
 constexpr int kFramePointerRegister = 6;  // rbp, as DWARF numbers it
 constexpr size_t kMaxCompletedStacks = 1 << 18;
 constexpr size_t kMaxWholeStacks = 1 << 16;
 constexpr ptrdiff_t kFramesKeptAtEntry = 6;  // static cudart counts as the program
 
-// A place on this thread's stack, and the return address that it held.
-struct Slot {
-  const Address* place;
-  Address value;
-};
+using Slot = StackCache::Slot;
 
-// Unwinding takes microseconds. But from a given stack pointer, each return address fixes where the next one lies, so
-// known stacks form a tree that can be walked by comparing slots.
-class StackCache {
- public:
-  __attribute__((no_sanitize("address"))) const Stack* find(const StackTable* table, const void* stack_pointer) const {
-    const auto root = roots_.find(stack_pointer);
-    if (table != table_ || root == roots_.end()) return nullptr;
-    for (uint32_t index = root->second; index != 0;) {
-      const Node& node = nodes_[index];
-      if (*node.slot.place != node.slot.value) {
-        index = node.sibling;
-      } else if (node.child == 0) {
-        return node.stack;
-      } else {
-        index = node.child;
-      }
-    }
-    return nullptr;
-  }
-
-  void insert(const StackTable* table, const void* stack_pointer, std::span<const Slot> slots, const Stack* stack) {
-    if (table != table_ || nodes_.size() > kMaxCacheNodes) {
-      roots_.clear();
-      nodes_.resize(1);
-      completed_.clear();
-    }
-    table_ = table;
-    uint32_t parent = 0;
-    for (const Slot& slot : slots) {
-      const uint32_t first = parent == 0 ? roots_[stack_pointer] : nodes_[parent].child;
-      uint32_t index = first;
-      while (index != 0 && (nodes_[index].slot.place != slot.place || nodes_[index].slot.value != slot.value)) {
-        index = nodes_[index].sibling;
-      }
-      if (index == 0) {
-        index = static_cast<uint32_t>(nodes_.size());
-        nodes_.push_back({slot, 0, first, nullptr});
-        (parent == 0 ? roots_[stack_pointer] : nodes_[parent].child) = index;
-      }
-      parent = index;
-    }
-    nodes_[parent].stack = stack;
-  }
-
-  void clear_if_older_than(uint64_t unloads) {
-    if (std::exchange(unloads_, unloads) != unloads) table_ = nullptr;
-  }
-
-  // The complete stack with this hash, to be set if it is null.
-  const Stack*& completed(uint64_t hash) {
-    if (completed_.size() > kMaxCompletedStacks) completed_.clear();
-    return completed_[hash];
-  }
-
- private:
-  struct Node {
-    Slot slot;
-    uint32_t child;
-    uint32_t sibling;
-    const Stack* stack;
-  };
-
-  const StackTable* table_ = nullptr;
-  uint64_t unloads_ = 0;
-  std::map<const void*, uint32_t> roots_;
-  std::vector<Node> nodes_{1};  // index 0 means "none"
-  std::unordered_map<uint64_t, const Stack*> completed_;
+// What one thread has learned about the stacks of one table.
+struct ThreadCache {
+  const StackTable* table = nullptr;
+  uint64_t unloads = 0;
+  StackCache native;
+  std::unordered_map<uint64_t, const Stack*> completed;  // by a hash of their parts
 };
 
 // A thread_local object would be destroyed before the destructors of the program's statics, which still free memory.
-StackCache& this_threads_cache() {
-  static thread_local StackCache* cache = nullptr;
+ThreadCache& this_threads_cache() {
+  static thread_local ThreadCache* cache = nullptr;
   static const pthread_key_t key = [] {
     pthread_key_t created{};
     pthread_key_create(&created, [](void* ended) {
-      delete static_cast<StackCache*>(ended);
+      delete static_cast<ThreadCache*>(ended);
       cache = nullptr;
     });
     return created;
   }();
   if (cache == nullptr) {
-    cache = new StackCache;
+    cache = new ThreadCache;
     pthread_setspecific(key, cache);
   }
   return *cache;
 }
 
 // Boost gives the return addresses but not where they lie. Empty if a frame is unusual, such as a signal's.
-std::vector<Slot> return_slots(const void* above, size_t limit) {
+std::vector<Slot> return_slots(const Address* above, size_t limit) {
   struct Walk {
-    const void* above;
+    const Address* above;
     size_t limit;
     std::vector<Slot> slots;
     size_t frames = 0;
@@ -124,22 +60,22 @@ std::vector<Slot> return_slots(const void* above, size_t limit) {
       [](_Unwind_Context* context, void* argument) {
         Walk& walk = *static_cast<Walk*>(argument);
         int is_signal_frame = 0;
-        const Slot slot{pointer_to<const Address>(_Unwind_GetCFA(context)) - 1,
-                        _Unwind_GetIPInfo(context, &is_signal_frame)};
-        if (slot.value == 0) return _URC_END_OF_STACK;
-        if (slot.place < walk.above) return _URC_NO_REASON;
-        if (is_signal_frame != 0 || *slot.place != slot.value) {
+        const Address* place = pointer_to<const Address>(_Unwind_GetCFA(context)) - 1;
+        const Address value = _Unwind_GetIPInfo(context, &is_signal_frame);
+        if (value == 0) return _URC_END_OF_STACK;
+        if (place < walk.above) return _URC_NO_REASON;
+        if (is_signal_frame != 0 || *place != value || place - walk.above > UINT32_MAX) {
           walk.slots.clear();
           return _URC_END_OF_STACK;
         }
         // After alloca, a frame's size varies and old return addresses lie in the gap. The frame pointer that its
         // callee saved tells where it really ends.
-        if (!walk.slots.empty() && walk.frame_pointer == address_of(slot.place - 1)) {
-          const Address* saved = walk.slots.back().place - 1;
-          if (*saved == walk.frame_pointer) walk.slots.push_back({saved, walk.frame_pointer});
+        if (!walk.slots.empty() && walk.slots.back().word != 0 && walk.frame_pointer == address_of(place - 1)) {
+          const uint32_t saved = walk.slots.back().word - 1;
+          if (walk.above[saved] == walk.frame_pointer) walk.slots.push_back({saved, walk.frame_pointer});
         }
         walk.frame_pointer = _Unwind_GetGR(context, kFramePointerRegister);
-        walk.slots.push_back(slot);
+        walk.slots.push_back({static_cast<uint32_t>(place - walk.above), value});
         return ++walk.frames < walk.limit ? _URC_NO_REASON : _URC_END_OF_STACK;
       },
       &walk);
@@ -223,16 +159,17 @@ size_t unwind(std::span<Address> return_addresses) {
 const Stack* StackTable::capture() { return complete(capture_native()); }
 
 __attribute__((noinline)) const Stack* StackTable::capture_native() {
-  const void* stack_pointer = __builtin_frame_address(0);
-  StackCache& cache = this_threads_cache();
-  cache.clear_if_older_than(unloads_.load(std::memory_order_relaxed));
-  if (const Stack* known = cache.find(this, stack_pointer)) return known;
+  const auto* stack_pointer = static_cast<const Address*>(__builtin_frame_address(0));
+  ThreadCache& cache = this_threads_cache();
+  const uint64_t unloads = unloads_.load(std::memory_order_relaxed);
+  if (cache.table != this || cache.unloads != unloads || cache.native.is_full()) cache = {this, unloads};
+  if (const Stack* known = cache.native.find(stack_pointer)) return known;
 
   std::vector<Address> addresses(depth_ + kEngineFrames);
   addresses.resize(unwind(addresses));
   const Stack* stack = intern(addresses);
   const std::vector<Slot> slots = return_slots(stack_pointer, depth_ + kEngineFrames);
-  if (!slots.empty()) cache.insert(this, stack_pointer, slots, stack);
+  if (!slots.empty()) cache.native.insert(stack_pointer, slots, stack);
   return stack;
 }
 
@@ -253,8 +190,9 @@ const Stack* StackTable::complete(const Stack* native) {
   const uint64_t fingerprint = interpreter != nullptr ? interpreter->fingerprint(depth_) : 0;
   const Stack* client = client_lookup != nullptr ? client_lookup() : nullptr;
   if (fingerprint == 0 && client == nullptr) return native;
-  const Stack*& known =
-      this_threads_cache().completed(hash_step(hash_step(fingerprint, address_of(native)), address_of(client)));
+  auto& completed = this_threads_cache().completed;
+  if (completed.size() > kMaxCompletedStacks) completed.clear();
+  const Stack*& known = completed[hash_step(hash_step(fingerprint, address_of(native)), address_of(client))];
   return known != nullptr ? known : known = merge(*native, client);
 }
 

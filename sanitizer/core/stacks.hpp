@@ -34,8 +34,11 @@ struct Stack {
   std::vector<Frame> frames;  // innermost first, without the engine's
   Origin origin = Origin::program;
   const Module* caller = nullptr;  // the innermost module that is not plumbing
+  uint32_t number = ++count;       // from 1, in the order in which they were first seen
 
   bool is_stock() const { return caller != nullptr && caller->is_stock; }
+
+  static inline constinit std::atomic<uint32_t> count{0};
 };
 
 // Whether both stacks lie inside one call that Python or the program made into a library.

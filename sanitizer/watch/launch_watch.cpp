@@ -37,15 +37,15 @@ bool is_safe_to_touch(const Allocation& buffer, const Use& use) {
 
 bool LaunchWatch::launch(const Launch& launch, Launcher& launcher, const Stack* stack) {
   const bool can_trace = launcher.can_trace();
-  Step step{launch, stack, session_.count(Counter::launches)};
+  const uint64_t number = session_.count(Counter::launches);
   std::unique_lock lock(session_.mutex);
   session_.pending.judge_oldest();
+  Step step(launch, stack, number, session_.allocations);
   last_launch_ = stack;
   if (step.number >= traces_all_from_) session_.traces_all = true;
   if (session_.traces_all) session_.scan_budget.lift_limit();
   step.stamp = traffic_.work_queued(launch.queue);
   session_.ledger.launched(stack);
-  step.shape = shape_of(launch, stack, session_.allocations);
   for (const LaunchOperand& operand : step.shape.operands)
     traffic_.reuse.await_fill(*operand.buffer, launch.queue, step.stamp, lock);
   Signature& signature = *(step.signature = &signature_of(step.shape));

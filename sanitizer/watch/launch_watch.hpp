@@ -31,6 +31,10 @@ class LaunchWatch {
     std::optional<size_t> index;  // among the arguments
   };
   struct Step {
+    // An aggregate's inline storage would be zeroed, which was a tenth of a launch's cost.
+    Step(const Launch& launch, const Stack* stack, uint64_t number, const AllocationMap& allocations)
+        : launch(launch), stack(stack), number(number), shape(shape_of(launch, stack, allocations)) {}
+
     const Launch& launch;
     const Stack* stack;
     uint64_t number;

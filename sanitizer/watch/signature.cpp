@@ -7,7 +7,7 @@ namespace gpucheck {
 
 LaunchShape shape_of(const Launch& launch, const Stack* stack, const AllocationMap& allocations) {
   const Arguments& arguments = launch.arguments;
-  LaunchShape shape{};
+  LaunchShape shape;
   // A stock library has been run on every size; what can be new is the memory that it is given.
   const bool sizes_count = launch.is_graph || !stack->is_stock();
   shape.site = mix(mix(0, address_of(launch.code)), address_of(stack));

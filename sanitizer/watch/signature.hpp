@@ -21,10 +21,10 @@ using LaunchOperands = boost::container::small_vector<LaunchOperand, 8>;
 
 struct LaunchShape {
   LaunchOperands operands;
-  uint64_t site;       // the kernel and the call site
-  uint64_t signature;  // with the shape class and the state of each pointer
-  uint64_t exact;      // with every size and scalar
-  bool has_freed_operand;
+  uint64_t site = 0;       // the kernel and the call site
+  uint64_t signature = 0;  // with the shape class and the state of each pointer
+  uint64_t exact = 0;      // with every size and scalar
+  bool has_freed_operand = false;
 };
 
 LaunchShape shape_of(const Launch& launch, const Stack* stack, const AllocationMap& allocations);

@@ -87,7 +87,7 @@ class Doctor(unittest.TestCase):
         if NVCC:
             self.expect(self.result("gemm", STAND_IN_DEFECT="gemm"), "problem", "driver-failure", "element 67")
             self.expect(self.result("gemm", STAND_IN_DEFECT="no-code"), "problem", "no-code")
-            self.expect(self.result("engine", STAND_IN_GPUS="70"), "warning", "limited-engine", "sm_75")
+            self.expect(self.result("engine", STAND_IN_GPUS="70"), "warning", "limited-engine", "none for G70")
         else:
             self.expect(self.result("engine"), "problem", "limited-engine", "without CUDA")
 

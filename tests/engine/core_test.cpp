@@ -12,6 +12,8 @@
 #include "core/allocation_map.hpp"
 #include "core/budget.hpp"
 #include "core/cubin.hpp"
+#include "core/site_table.hpp"
+#include "core/stack_cache.hpp"
 
 using namespace gpucheck;
 
@@ -231,6 +233,46 @@ TEST_CASE("Cached stacks are those that unwinding gives, on every thread", "[cor
   }
   threads.clear();
   CHECK(disagreements == 0);
+}
+
+TEST_CASE("The stack cache finds exactly the stacks that it was given", "[core]") {
+  constexpr uint32_t kDepth = 9;
+  std::mt19937 random(GENERATE(1, 2, 3));
+  std::array<Address, 4 * kDepth + 2> memory{};
+  StackCache cache;
+  std::map<std::pair<size_t, uint32_t>, Stack> known;
+  for (int round = 0; round < 3000; ++round) {
+    // Two callers at each depth, with frames of different sizes, from one of two stack pointers.
+    const size_t base = random() % 2;
+    const uint32_t path = random() % (1 << kDepth);
+    std::vector<StackCache::Slot> slots;
+    memory.fill(0);
+    for (uint32_t depth = 0, word = 0; depth < kDepth; ++depth) {
+      const uint32_t caller = path >> depth & 1;
+      memory[base + word] = 0x1000 + 2 * depth + caller;
+      slots.push_back({word, memory[base + word]});
+      word += 2 + caller;
+    }
+    const auto [entry, is_new] = known.try_emplace({base, path});
+    REQUIRE(cache.find(&memory[base]) == (is_new ? nullptr : &entry->second));
+    if (is_new) cache.insert(&memory[base], slots, &entry->second);
+  }
+}
+
+TEST_CASE("A site table agrees with a map, and its values stay in place", "[core]") {
+  std::mt19937 random(1);
+  const std::vector<Stack> stacks(500);
+  SiteTable<int> table;
+  std::map<const Stack*, int> expected, listed;
+  const int* first = &table[nullptr];
+  expected[nullptr] = 0;
+  for (int round = 0; round < 600; ++round) {
+    const Stack* site = &stacks[random() % stacks.size()];
+    REQUIRE(++table[site] == ++expected[site]);
+  }
+  table.for_each([&](const Stack* site, int value) { listed[site] += value; });
+  CHECK(listed == expected);
+  CHECK(first == &table[nullptr]);
 }
 
 TEST_CASE("A library's path says whose code it is", "[core]") {
