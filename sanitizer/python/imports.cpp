@@ -2,6 +2,7 @@
 
 #include <link.h>
 
+#include <cstring>
 #include <string_view>
 
 #include "python/cpython.hpp"
@@ -18,7 +19,7 @@ void symbol_wanted(void* library, const char* name) {
       dlinfo(library, RTLD_DI_LINKMAP, &loaded) != 0) {
     return;
   }
-  const auto is_at = [&](const char* part) { return std::string_view(loaded->l_name).find(part) != std::string::npos; };
+  const auto is_at = [&](const char* part) { return std::strstr(loaded->l_name, part) != nullptr; };
   if (is_at("/cupy/cuda/memory.")) watch_cupy_pools();
   if (is_at("/torch/_C.")) watch_cpu_tensors(library);
   // NumPy's core is not ready at its own entry point, but NumPy always goes on to load this.
