@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -13,13 +14,17 @@
 namespace gpucheck {
 
 class Backend;
+struct Allocation;
 struct CopyRecord;
 struct FillSite;
 struct Finding;
 
-enum class Space { device, managed, pinned, pageable };
+using AllocationPtr = std::shared_ptr<Allocation>;
+using AllocationsByAddress = std::map<Address, AllocationPtr>;
 
-enum class Allocator {
+enum class Space : uint8_t { device, managed, pinned, pageable };
+
+enum class Allocator : uint8_t {
   plain,
   stream_ordered,
   managed,
@@ -32,7 +37,7 @@ enum class Allocator {
   host_heap,
 };
 
-enum class Life {
+enum class Life : uint8_t {
   live,
   held,      // freed, and its address cannot have been given to anything else
   released,  // freed, and its address may now belong to something that was never reported
@@ -49,20 +54,19 @@ struct StreamUse {
   const Stack* stack = nullptr;
 };
 
+// What every launch looks at comes first, to share cache lines.
 struct Allocation {
   Address address = 0;
   uint64_t bytes = 0;
   uint64_t red_zone = 0;
-  uint64_t row_bytes = 0;  // these two are set for pitched memory
-  uint64_t pitch = 0;
   Allocator allocator = Allocator::plain;
   Space space = Space::device;
-  Backend* backend = nullptr;  // whose kernels can reach it, if any
-  std::string name;
-
   Life life = Life::live;
-  bool is_listed = false;  // in the allocation map
-  bool judged = true;      // false when its contents, bounds and lifetime are not the program's concern
+  bool is_listed = false;  // in the allocation map, at `listing`
+  uint32_t uploads = 0;
+  Backend* backend = nullptr;  // whose kernels can reach it, if any
+
+  bool judged = true;  // false when its contents, bounds and lifetime are not the program's concern
   bool is_pool = false;
   bool has_graph_blocks = false;  // which are still used after they are freed
   bool may_leak = false;
@@ -77,30 +81,33 @@ struct Allocation {
   bool fill_is_queued = false;
   bool scan_is_paid = false;
   bool freed_fill = false;
-  uint32_t generation = 0;  // grows when poison may have come in, which outdates the scans under way
-  uint32_t uploads = 0;
-  uint64_t written_prefix = 0;
-  uint64_t reported_launch = 0;  // the declared launch whose read of poison has been reported
 
   FillSite* site = nullptr;
   const Stack* allocated_at = nullptr;
   const Stack* written_at = nullptr;
-  const Stack* freed_at = nullptr;
-  uint64_t allocated_launch = 0;  // launches made before it was allocated, and before it was freed
-  uint64_t freed_launch = 0;
+  uint64_t allocated_launch = 0;  // launches made before it was allocated
   uint64_t used_launch = 0;
-
-  // The tensor copy engine was given this part of it. No trace sees that engine's loads and stores.
-  Extent tensor_map;
-
-  // A kernel moved poison in here. That becomes a finding only if the poison is then used.
-  std::shared_ptr<const Finding> poison_moved_in;
   std::vector<std::shared_ptr<CopyRecord>> copies;  // the latest of each part, oldest first
 
   // For memory that is allocated in stream order.
+  AllocationPtr predecessor;  // a freed block in the same place, which another stream was still using
   Stamp born;
-  std::array<StreamUse, 3> uses;            // the latest on each stream
-  std::shared_ptr<Allocation> predecessor;  // a freed block in the same place, which another stream was still using
+  std::array<StreamUse, 3> uses;  // the latest on each stream
+
+  AllocationsByAddress::iterator listing;
+  uint64_t remembered_as = 0;
+  const Stack* freed_at = nullptr;
+  uint64_t freed_launch = 0;
+  uint32_t generation = 0;  // grows when poison may have come in, which outdates the scans under way
+  uint64_t written_prefix = 0;
+  uint64_t reported_launch = 0;  // the declared launch whose read of poison has been reported
+  uint64_t row_bytes = 0;        // these two are set for pitched memory
+  uint64_t pitch = 0;
+  // A kernel moved poison in here. That becomes a finding only if the poison is then used.
+  std::shared_ptr<const Finding> poison_moved_in;
+  std::string name;
+  // The tensor copy engine was given this part of it. No trace sees that engine's loads and stores.
+  Extent tensor_map;
 
   Address end() const { return address + bytes; }
   Address red_zone_end() const { return end() + red_zone; }
@@ -129,7 +136,5 @@ struct Allocation {
     ++generation;
   }
 };
-
-using AllocationPtr = std::shared_ptr<Allocation>;
 
 }  // namespace gpucheck

@@ -1,68 +1,93 @@
 #include "core/allocation_map.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace gpucheck {
 namespace {
 
-AllocationPtr find_in(const std::map<Address, AllocationPtr>& level, Address address) {
+Allocation* find_in(const AllocationsByAddress& level, Address address) {
   auto after = level.upper_bound(address);
   if (after == level.begin()) return nullptr;
-  const AllocationPtr& candidate = (--after)->second;
+  Allocation* candidate = (--after)->second.get();
   return address < candidate->red_zone_end() ? candidate : nullptr;
 }
 
-void erase_overlapping(std::map<Address, AllocationPtr>& level, Address begin, Address end) {
+// These two give the first entry that is left behind `end`.
+auto erase_until(AllocationsByAddress& level, AllocationsByAddress::iterator first, Address end) {
+  for (; first != level.end() && first->first < end; first = level.erase(first)) first->second->is_listed = false;
+  return first;
+}
+
+auto erase_overlapping(AllocationsByAddress& level, Address begin, Address end) {
   auto first = level.lower_bound(begin);
   if (first != level.begin() && std::prev(first)->second->red_zone_end() > begin) --first;
-  for (; first != level.end() && first->first < end; first = level.erase(first)) first->second->is_listed = false;
+  return erase_until(level, first, end);
 }
 
 }  // namespace
 
-void AllocationMap::insert(const AllocationPtr& allocation) {
-  Level& level = level_of(*allocation);
-  allocation->is_listed = true;
-  lowest_ = std::min(lowest_, allocation->address);
-  highest_ = std::max(highest_, allocation->red_zone_end());
-  recent(allocation->address) = allocation;
-  // A pool mostly hands out the very block that was freed.
-  const auto same = &level == &blocks_ ? level.find(allocation->address) : level.end();
-  if (same != level.end() && same->second->end() >= allocation->red_zone_end()) {
-    std::exchange(same->second, allocation)->is_listed = false;
-    return;
+void AllocationMap::mark_zones(const Allocation& allocation) {
+  const uint64_t first = allocation.address >> kZoneBits;
+  const uint64_t last = std::min(allocation.red_zone_end() >> kZoneBits, first + 64 * zones_.size());
+  for (uint64_t zone = first; zone <= last; ++zone) {
+    if (!may_hold(zone << kZoneBits)) zones_[zone / 64 % zones_.size()] |= uint64_t{1} << zone % 64;
   }
-
-  erase_overlapping(blocks_, allocation->address, allocation->red_zone_end());
-  if (&level == &outer_) erase_overlapping(outer_, allocation->address, allocation->red_zone_end());
-  level[allocation->address] = allocation;
 }
 
-AllocationPtr AllocationMap::find(Address address) const {
-  // Many words among a kernel's arguments point to the host's heap or stack.
-  if (address < lowest_ || address >= highest_) return nullptr;
+void AllocationMap::insert(AllocationPtr allocation) {
+  AllocationsByAddress& level = level_of(*allocation);
+  const Address address = allocation->address;
+  const Address end = allocation->red_zone_end();
+  mark_zones(*allocation);
+  if (&level == &outer_ && !blocks_.empty()) erase_overlapping(blocks_, address, end);
+
+  // Allocators mostly hand out an address that was freed lately, and its entry is then taken over with no search.
   AllocationPtr& known = recent(address);
-  if (known && known->is_listed && address - known->address < known->bytes &&
-      (blocks_.empty() || known->allocator == Allocator::pool_block)) {
-    return known;
+  if (known && known->is_listed && known->address == address && &level_of(*known) == &level) {
+    if (known->red_zone_end() < end) erase_until(level, std::next(known->listing), end);
+    known->is_listed = false;
+    allocation->listing = known->listing;
+  } else {
+    allocation->listing = level.try_emplace(erase_overlapping(level, address, end), address);
   }
-  AllocationPtr found = find_in(blocks_, address);
-  if (!found) found = find_outer(address);
-  if (found) known = found;
+  allocation->is_listed = true;
+  allocation->listing->second = allocation;
+  known = std::move(allocation);
+}
+
+Allocation* AllocationMap::search(Address address) const {
+  Allocation* found = find_in(blocks_, address);
+  if (found == nullptr) {
+    found = peek_outer(address);
+    if (!blocks_.empty()) return found;
+  }
+  if (found != nullptr) recent(address) = share(found);
   return found;
 }
 
-AllocationPtr AllocationMap::find_outer(Address address) const { return find_in(outer_, address); }
+Allocation* AllocationMap::peek_outer(Address address) const {
+  if (!may_hold(address)) return nullptr;
+  AllocationPtr& known = recent_outer_[address / kDevicePageBytes % recent_outer_.size()];
+  if (holds(known.get(), address)) return known.get();
+  Allocation* found = find_in(outer_, address);
+  if (found != nullptr) known = share(found);
+  return found;
+}
 
-void AllocationMap::remember(const AllocationPtr& freed) {
-  remembered_.push_back(freed);
+// It keeps addresses, not references: a freed record that has been replaced gives its memory, still cached, to the
+// next.
+void AllocationMap::remember(Allocation& freed) {
+  freed.remembered_as = ++ever_remembered_;
+  remembered_.push_back(freed.address);
   if (remembered_.size() <= kMaxRemembered) return;
-  if (const AllocationPtr oldest = remembered_.front().lock()) erase(*oldest);
+  const Allocation* oldest = peek_outer(remembered_.front());
+  if (oldest != nullptr && oldest->remembered_as == ever_remembered_ - kMaxRemembered) erase(*oldest);
   remembered_.pop_front();
 }
 
 void AllocationMap::erase(const Allocation& allocation) {
-  Level& level = level_of(allocation);
+  AllocationsByAddress& level = level_of(allocation);
   const auto entry = level.find(allocation.address);
   if (entry == level.end() || entry->second.get() != &allocation) return;
   if (allocation.is_pool) erase_blocks_of(allocation);

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/budget.hpp"
+
 namespace gpucheck {
 namespace {
 
@@ -100,7 +102,7 @@ void Ledger::remember_peak() {
 }
 
 void Ledger::memory_changed() {
-  const auto now = Clock::now();
+  const auto now = has_timeline_ ? Clock::now() : coarse_now();
   peak_reserved_bytes_ = std::max(peak_reserved_bytes_, reserved_bytes_);
   History::Point& point = point_at(now);
   point.memory = std::max(point.memory, reserved_bytes_);

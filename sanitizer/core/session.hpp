@@ -43,8 +43,8 @@ struct FillSite {
 
   SiteTurn fills;
   uint64_t suspicions = 0;
-  // Its memory is written at once by the library that allocated it, or whole by a product. That seldom goes wrong, so
-  // the starting credit is kept for the rest.
+  // Its memory is dealt with at once by the library call that allocated it, or written whole by a product. That seldom
+  // goes wrong, so the starting credit is kept for the rest.
   bool is_routine = false;
   std::optional<bool> is_spared;
 };
@@ -52,6 +52,13 @@ struct FillSite {
 // Call it for a buffer that is being read. If nothing has written it and it got no poison, its successors will.
 inline bool suspect_if_untouched(const Allocation& buffer) {
   return buffer.fresh && buffer.unpoisoned && buffer.site != nullptr && buffer.site->suspect();
+}
+
+// Call it when `stack` uses or frees a buffer that was fresh until then.
+inline void note_first_use(const Allocation& buffer, const Stack* stack) {
+  if (buffer.was_poisoned && buffer.site != nullptr && !buffer.site->is_routine && stack->is_stock()) {
+    buffer.site->is_routine = in_same_library_call(*buffer.allocated_at, *stack);
+  }
 }
 
 // The state that all of the engine's watches share.
@@ -77,6 +84,11 @@ struct Session {
   }
 
   uint64_t count(Counter counter) { return sink.tally()[counter].fetch_add(1, std::memory_order_relaxed) + 1; }
+  // Cheaper, for a counter that is only ever changed with the lock held.
+  void count_under_lock(Counter counter) {
+    Tally::Cell& cell = sink.tally()[counter];
+    cell.store(cell.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  }
   uint64_t launches() { return sink.tally()[Counter::launches].load(std::memory_order_relaxed); }
 
   // The length of the run, had the engine not held it up. Call it with the lock held.

@@ -3,8 +3,7 @@
 namespace gpucheck {
 
 __attribute__((no_sanitize("address"))) const Stack* StackCache::find(const Address* stack_pointer) const {
-  const auto root = roots_.find(stack_pointer);
-  for (uint32_t index = root != roots_.end() ? root->second : 0; index != 0;) {
+  for (uint32_t index = roots_.get(address_of(stack_pointer)); index != 0;) {
     const Node& node = nodes_[index];
     if (stack_pointer[node.head.word] != node.head.value) {
       index = node.sibling;
@@ -21,7 +20,9 @@ __attribute__((no_sanitize("address"))) const Stack* StackCache::find(const Addr
 
 void StackCache::insert(const Address* stack_pointer, std::span<const Slot> slots, const Stack* stack) {
   uint32_t parent = 0;
-  const auto first_child = [&]() -> uint32_t& { return parent == 0 ? roots_[stack_pointer] : nodes_[parent].child; };
+  const auto first_child = [&]() -> uint32_t& {
+    return parent == 0 ? roots_[address_of(stack_pointer)] : nodes_[parent].child;
+  };
   for (auto slot = slots.begin(); slot != slots.end();) {
     const Slot head = *slot++;
     uint32_t index = first_child();

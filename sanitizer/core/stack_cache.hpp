@@ -2,10 +2,10 @@
 
 #include <cstdint>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include "core/extent.hpp"
+#include "core/flat_map.hpp"
 
 namespace gpucheck {
 
@@ -44,7 +44,7 @@ class StackCache {
 
   void split(uint32_t index, uint32_t at);
 
-  std::unordered_map<const Address*, uint32_t> roots_;
+  FlatMap<uint32_t> roots_;     // by stack pointer
   std::vector<Node> nodes_{1};  // index 0 means "none"
   std::vector<Slot> runs_;
 };

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <boost/stacktrace/safe_dump_to.hpp>
-#include <unordered_map>
 #include <utility>
 
 #include "core/stack_cache.hpp"
@@ -26,7 +25,7 @@ struct ThreadCache {
   const StackTable* table = nullptr;
   uint64_t unloads = 0;
   StackCache native;
-  std::unordered_map<uint64_t, const Stack*> completed;  // by a hash of their parts
+  FlatMap<const Stack*> completed;  // by a hash of their parts
 };
 
 // A thread_local object would be destroyed before the destructors of the program's statics, which still free memory.
@@ -191,7 +190,7 @@ const Stack* StackTable::complete(const Stack* native) {
   const Stack* client = client_lookup != nullptr ? client_lookup() : nullptr;
   if (fingerprint == 0 && client == nullptr) return native;
   auto& completed = this_threads_cache().completed;
-  if (completed.size() > kMaxCompletedStacks) completed.clear();
+  if (completed.size() > kMaxCompletedStacks) completed = {};
   const Stack*& known = completed[hash_step(hash_step(fingerprint, address_of(native)), address_of(client))];
   return known != nullptr ? known : known = merge(*native, client);
 }

@@ -43,15 +43,15 @@ void* real_blas_function(const Hook& hook, const void* caller) {
   });
 }
 
-std::optional<Counter> check_blas_operation(const char* name, BlasOperation operation) {
+std::optional<Counter> check_blas_operation(std::string_view name, const BlasOperation& operation) {
   Watches& watches = Engine::get().use().watches;
   const Queue queue = queue_for(operation.stream);
   // cuDNN and cuSOLVER multiply padded scratch, and then ignore part of the product.
   const Stack* stack = queue.backend != nullptr ? watches.session.stacks.capture() : nullptr;
   if (stack == nullptr || stack->origin == Origin::vendor) return std::nullopt;
-  const std::string_view shown(name);
-  const auto outcome =
-      watches.operations.check({shown.substr(0, shown.find("_v2")), std::move(operation.operands), queue, true}, stack);
+  covered_queue = queue;
+  const std::span operands(operation.operands.data(), operation.operands.size());
+  const auto outcome = watches.operations.check({name, operands, queue, true}, stack);
   return outcome == OperationWatch::Outcome::unscanned ? Counter::launches_skipped : Counter::launches_scanned;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cublas_api.h>
 
+#include <boost/container/static_vector.hpp>
 #include <optional>
 
 #include "cuda/covered_launches.hpp"
@@ -30,14 +31,18 @@ class BlasLibrary {
 };
 
 struct BlasOperation {
-  Operands operands;
+  explicit BlasOperation(void* stream) : stream(stream) {}
+
+  boost::container::static_vector<Operand, 6> operands;
   void* stream;
 };
 
 void* real_blas_function(const Hook& hook, const void* caller);
 
+inline std::string_view without_version(std::string_view symbol) { return symbol.substr(0, symbol.find("_v2")); }
+
 // Checks the operands, and says how the kernels that follow count. Empty if they are to be traced like any others.
-std::optional<Counter> check_blas_operation(const char* name, BlasOperation operation);
+std::optional<Counter> check_blas_operation(std::string_view name, const BlasOperation& operation);
 
 // A handler describes the call, or gives nothing if it cannot, as when the scalars are on the device.
 template <auto Handler, Hook& kHook, class = decltype(Handler)>
@@ -53,7 +58,8 @@ struct BlasThunk<Handler, kHook, std::optional<BlasOperation> (*)(BlasLibrary, A
       real = real_blas_function(kHook, __builtin_return_address(0));
       if (real != nullptr && !outer && !scope.nested()) {
         if (auto operation = Handler(BlasLibrary(real), arguments...)) {
-          launches_covered_as = check_blas_operation(kHook.symbol, std::move(*operation));
+          static const std::string_view name = without_version(kHook.symbol);
+          launches_covered_as = check_blas_operation(name, *operation);
         }
       }
     } catch (const std::exception&) {

@@ -36,6 +36,8 @@ constinit std::atomic<int64_t> whole_fill_credit{kWholeFillCredit};
 constinit std::atomic<int64_t> small_stack_credit{kSmallStackCredit};
 constinit std::atomic<int64_t> large_stack_credit{kLargeStackCredit};
 constinit std::array<Slot, 1 << kSlotBits> slots{};
+// A few more bits of the hash of each slot's address. Every free looks here first, since this stays in the cache.
+constinit std::array<std::atomic<uint8_t>, 1 << kSlotBits> marks{};
 constinit std::array<Block, 1 << kSlotBits> details{};
 
 constinit std::array<std::atomic<Address>, 32> watched{};
@@ -52,6 +54,8 @@ void tell_watchers(Address start) {
 }
 
 size_t slot_of(Address address) { return address * 0x9E3779B97F4A7C15 >> (64 - kSlotBits); }
+
+uint8_t mark_of(Address address) { return address * 0x9E3779B97F4A7C15 >> (56 - kSlotBits); }
 
 bool spend(std::atomic<int64_t>& credit, int64_t amount) {
   return credit.load(std::memory_order_relaxed) >= amount && credit.fetch_sub(amount) >= amount;
@@ -75,6 +79,7 @@ void record(Address address, uint64_t bytes, const Stack* array_made_at = nullpt
                                 slot.bytes.load(std::memory_order_relaxed));
   const bool keeps_owner = owner != 0 && owner != address && rank_of_owner > std::pair(is_array, bytes);
   if (owner == kBusy || keeps_owner || !slot.address.compare_exchange_strong(owner, kBusy)) return;
+  marks[index].store(mark_of(address), std::memory_order_relaxed);
   slot.bytes.store(bytes, std::memory_order_relaxed);
   slot.is_array.store(is_array, std::memory_order_relaxed);
   Block& block = details[index];
@@ -106,6 +111,7 @@ void allocated(void* block, size_t bytes, size_t kept) {
 void freed(const void* block) {
   Address address = address_of(block);
   if (watches.load(std::memory_order_relaxed) != 0 && block != nullptr) tell_watchers(address);
+  if (marks[slot_of(address)].load(std::memory_order_relaxed) != mark_of(address)) return;
   Slot& slot = slots[slot_of(address)];
   if (slot.address.load(std::memory_order_relaxed) == address) slot.address.compare_exchange_strong(address, 0);
 }

@@ -1,5 +1,6 @@
 #include "host/process_addresses.hpp"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <cstdio>
@@ -11,10 +12,30 @@
 #include "interpose/hook_scope.hpp"
 
 namespace gpucheck {
+namespace {
+
+Extent stack_of_this_thread() {
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {};
+  void* lowest = nullptr;
+  size_t bytes = 0;
+  pthread_attr_getstack(&attributes, &lowest, &bytes);
+  pthread_attr_destroy(&attributes);
+  return {address_of(lowest), bytes};
+}
+
+// A loss is often downloaded into one. On a fiber's stack the answer is always no.
+bool is_local_variable(Address address) {
+  static thread_local const Extent stack = stack_of_this_thread();
+  const Address here = address_of(__builtin_frame_address(0));
+  return stack.address <= here && here < address && address < stack.address + stack.row_bytes;
+}
+
+}  // namespace
 
 std::optional<Allocation> ProcessAddresses::driver_memory(Address address) {
   const DriverLookup lookup = driver_;
-  return lookup != nullptr ? lookup(address) : std::nullopt;
+  return lookup != nullptr && !is_local_variable(address) ? lookup(address) : std::nullopt;
 }
 
 bool ProcessAddresses::is_host_memory(Address address) {

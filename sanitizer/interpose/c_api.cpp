@@ -219,14 +219,16 @@ int launch_begin(int device, const char* name, const gpucheck_operand* operands,
     Operation operation{name != nullptr ? name : "a launch", {}, queue_on(engine.use(), device, stream)};
     if (operation.queue.backend == nullptr) return 1;
     operation.is_emulated = device != GPUCHECK_CUDA_DEVICE;
+    Operands declared;
     for (const gpucheck_operand& operand : std::span(operands, count)) {
-      operation.operands.push_back({{address_of(operand.address), operand.row_bytes, operand.rows, operand.pitch},
-                                    (operand.access & GPUCHECK_READ) != 0,
-                                    (operand.access & GPUCHECK_WRITE) != 0,
-                                    nullptr,
-                                    nullptr,
-                                    operation.operands.size() + 1});
+      declared.push_back({{address_of(operand.address), operand.row_bytes, operand.rows, operand.pitch},
+                          (operand.access & GPUCHECK_READ) != 0,
+                          (operand.access & GPUCHECK_WRITE) != 0,
+                          nullptr,
+                          nullptr,
+                          declared.size() + 1});
     }
+    operation.operands = {declared.data(), declared.size()};
     const OperationWatch::Outcome outcome =
         engine.watches.operations.check(operation, engine.session().stacks.capture());
     if (operation.is_emulated) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <utility>
 
 #include "python/cupy_pool.hpp"
 #include "python/torch_pool.hpp"
@@ -31,7 +32,8 @@ void note_closed(Session& session, std::string_view owner) {
 }  // namespace
 
 void look_into_pool(Watches& watches, const Stack& stack) {
-  if (stack.caller == nullptr) return;
+  static thread_local const Module* latest_caller = nullptr;
+  if (stack.caller == nullptr || std::exchange(latest_caller, stack.caller) == stack.caller) return;
   const auto is_from = [&](std::string_view part) { return stack.caller->path.find(part) != std::string::npos; };
   if (is_from("/libc10_cuda.so")) {
     // No thread may wait here for another, since each holds the lock of its own device's allocator.

@@ -15,6 +15,8 @@ constexpr size_t kMaxRecordsPerBuffer = 16;
 constexpr size_t kLatestPerSite = 4;
 // A hash tells nothing without the one before it, so a site's turn covers several copies.
 constexpr uint32_t kBurst = 4;
+// After this many uploads of new bytes, a site's destination is no longer hashed beforehand, until one repeats.
+constexpr uint64_t kManyChanges = 64;
 
 bool is_followed(const CopyPlan& plan) {
   const Allocation* buffer = plan.device_place().allocation.get();
@@ -60,9 +62,11 @@ bool ContentWatch::takes_turn(const CopyPlan& plan, Site& site) {
 
 void ContentWatch::before(CopyPlan& plan, Lock& lock) {
   if (!is_followed(plan)) return;
-  plan.is_hashed = takes_turn(plan, sites_[plan.stack]);
+  Site& site = sites_[plan.stack];
+  plan.is_hashed = takes_turn(plan, site);
   // A write that went unseen must not make a needed upload look needless.
-  if (plan.is_hashed && plan.is_upload() && !plan.copy.deferred && same_bytes_before(plan)) {
+  if (plan.is_hashed && plan.is_upload() && !plan.copy.deferred && site.changes_in_a_row < kManyChanges &&
+      same_bytes_before(plan)) {
     plan.hash_before = hash_on_device(plan, lock);
   }
 }
@@ -161,6 +165,7 @@ void ContentWatch::judge(const RecordPtr& record, const RecordPtr& previous, std
     if (previous) previous->intact = false;
     return;
   }
+  site.changes_in_a_row = same_as_previous ? 0 : site.changes_in_a_row + 1;
   if (same_as_previous && content_before == record->content) {
     count(*record, previous->is_upload ? already_there : round_trip, previous.get());
   } else if (twin && twin->intact && !twin->is_upload && (twin->live || twin->launches == record->launches)) {

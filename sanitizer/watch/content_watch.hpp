@@ -52,6 +52,7 @@ class ContentWatch {
     SiteTurn turn;
     uint32_t burst = 0;
     uint64_t hashed = 0;
+    uint64_t changes_in_a_row = 0;
     std::array<Count, kRedundancies> counts;
     std::deque<RecordPtr> latest;
   };

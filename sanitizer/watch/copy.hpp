@@ -41,6 +41,7 @@ struct CopyPlan {
   }
   bool is_upload() const { return is_on_device(copy.to, to) && !is_on_device(copy.from, from); }
   bool is_download() const { return !copy.is_memset && !is_on_device(copy.to, to) && is_on_device(copy.from, from); }
+  bool is_timed() const { return !copy.is_memset || copy.is_emulated || to.space() != Space::device; }
   uint64_t bytes() const { return copy.to.extent.bytes(); }
 
   Extent replaced() const { return copy.in_graph ? Extent{} : copy.to.extent; }

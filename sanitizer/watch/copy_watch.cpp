@@ -76,7 +76,7 @@ void CopyWatch::before(Plan& plan) {
   traffic_.place_in_order(plan, lock);
   if (!plan.faulty && plan.from.allocation && plan.is_download()) scan_download(plan, lock);
   traffic_.before_copy(plan, lock);
-  plan.call.start = Clock::now();
+  if (plan.is_timed()) plan.call.start = Clock::now();
 }
 
 void CopyWatch::scan_download(Plan& plan, std::unique_lock<std::mutex>& lock) {
@@ -114,7 +114,7 @@ void CopyWatch::scan_download(Plan& plan, std::unique_lock<std::mutex>& lock) {
 
 void CopyWatch::after(Plan& plan) {
   if (plan.copy.to.extent.empty()) return;
-  plan.call.end = Clock::now();
+  if (plan.is_timed()) plan.call.end = Clock::now();
   if (plan.stopwatch) plan.stopwatch->stop();
   const Counter kind = kind_of(plan);
   if (Plan::is_on_device(plan.copy.from, plan.from) || Plan::is_on_device(plan.copy.to, plan.to)) session_.count(kind);
@@ -125,6 +125,7 @@ void CopyWatch::after(Plan& plan) {
     if (from != nullptr) from->used_launch = session_.launches();
     if (Allocation* to = plan.to.allocation.get()) {
       to->used_launch = session_.launches();
+      if (to->fresh) note_first_use(*to, plan.stack);
       to->note_write(plan.copy.to.extent, plan.stack);
       if (kind == Counter::uploads) ++to->uploads;
       if (kind == Counter::device_copies && from != nullptr && from->may_hold_poison && to->judged) {

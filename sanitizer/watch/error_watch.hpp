@@ -26,6 +26,7 @@ class ErrorWatch {
 
   void allocation_succeeded(const Stack* stack);
   bool holds_allocation_failure();
+  bool holds_any() const { return holds_any_; }
   void launch_succeeded(LaunchIdentity launch);
   void error_was_fetched();
   void results_were_fetched();

@@ -1,6 +1,7 @@
 #include "watch/launch.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <unordered_set>
 
@@ -10,16 +11,27 @@ void Arguments::add(std::span<const std::byte> argument) {
   constexpr Address kLowest = Address{1} << 32;
   constexpr Address kHighest = Address{1} << 48;
   const bool is_scalar = argument.size() <= sizeof(Address);
-  for (size_t at = 0; at < argument.size(); at += sizeof(Address)) {
-    Address word = 0;
-    std::memcpy(&word, argument.data() + at, std::min(sizeof word, argument.size() - at));
-    if (is_scalar) zeros = mix(zeros, word == 0 ? 1 : 0);
-    if (word >= kLowest && word < kHighest) {
-      pointers.push_back({word, is_scalar});
+  uint64_t others = 0;
+  size_t at = 0;
+  const auto take = [&](Address word) {
+    if (word - kLowest < kHighest - kLowest) {
+      pointers.push_back({word, static_cast<uint16_t>(at / sizeof word), is_scalar});
     } else {
-      values = mix(values, word);
+      others = std::rotl(others, 7) + word;
     }
+  };
+  Address word = 0;
+  for (; at + sizeof word <= argument.size(); at += sizeof word) {
+    std::memcpy(&word, argument.data() + at, sizeof word);
+    take(word);
   }
+  if (at < argument.size()) {
+    word = 0;
+    for (size_t end = argument.size(); end > at; --end) word = word << 8 | static_cast<Address>(argument[end - 1]);
+    take(word);
+  }
+  if (is_scalar) zeros = mix(zeros, word == 0 ? 1 : 0);
+  values = mix(values, others);
 }
 
 void Arguments::merge(const Arguments& other) {

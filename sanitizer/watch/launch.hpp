@@ -17,11 +17,16 @@ constexpr uint64_t mix(uint64_t hash, uint64_t value) {
   return (hash ^ hash >> 29) + 1;
 }
 
+// An optimizer passes about this many to one kernel. Lists of that size must stay off the heap, where each such request
+// makes malloc tidy up all of the program's small blocks.
+inline constexpr size_t kManyPointers = 192;
+
 // The types of a kernel's arguments are unknown, so every aligned word that could be an address is taken for one.
 struct Arguments {
   struct Pointer {
-    Address address;
-    bool is_whole_argument;  // not a word of a struct, which may be padding that holds anything
+    Address address : 48;
+    uint16_t word : 15;          // within its argument
+    bool is_whole_argument : 1;  // not a word of a struct, which may be padding that holds anything
   };
 
   void add(std::span<const std::byte> argument);
@@ -30,7 +35,7 @@ struct Arguments {
   void drop_repeated_pointers();
   uint64_t pointer_hash() const;
 
-  boost::container::small_vector<Pointer, 16> pointers;
+  boost::container::small_vector<Pointer, kManyPointers> pointers;
   uint64_t zeros = 0;   // a hash of which scalars are zero, since flags and counts pick a kernel's path
   uint64_t values = 0;  // a hash of all that is not a pointer
 };

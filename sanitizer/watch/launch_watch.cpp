@@ -46,47 +46,88 @@ bool LaunchWatch::launch(const Launch& launch, Launcher& launcher, const Stack* 
   if (session_.traces_all) session_.scan_budget.lift_limit();
   step.stamp = traffic_.work_queued(launch.queue);
   session_.ledger.launched(stack);
-  for (const LaunchOperand& operand : step.shape.operands)
-    traffic_.reuse.await_fill(*operand.buffer, launch.queue, step.stamp, lock);
   Signature& signature = *(step.signature = &signature_of(step.shape));
-  if (const auto under_way = signature.trace_under_way.lock(); under_way && !signature.traced) {
-    lock.unlock();
-    session_.patience.wait_for(*under_way);
-    lock.lock();
-    session_.pending.judge_all();
-  }
+  await_earlier_checks(step, lock);
   ++signature.launches;
   find_targets(step);
 
   Reason reason = can_trace ? reason_to_trace(step) : Reason::none;
   Inputs inputs = Inputs::unchecked;
   if (reason == Reason::none && signature.traced) {
-    inputs = scan_inputs(step, lock);
+    const bool may_hold_poison =
+        std::ranges::any_of(step.targets, [](const Target& target) { return target.operand.buffer->may_hold_poison; });
+    inputs = may_hold_poison                ? scan_inputs(step, lock)
+             : step.reads_unpoisoned_memory ? Inputs::unchecked
+                                            : Inputs::clean;
     if (inputs == Inputs::poisoned && can_trace) reason = Reason::needed;
   }
   if (!can_trace) warn_of_freed_arguments(step);
   const bool is_timed = session_.ledger.has_timeline() || step.number % kLaunchesPerLookAtClock == 0;
+  const bool verifies = reason == Reason::none && takes_red_zone_turn(step);
+
+  // Most repeats leave nothing to do afterwards, and seldom fail, so they take the lock only once.
+  if (reason == Reason::none && !verifies && !is_timed && signature.has_succeeded) {
+    note_uses(step);
+    lock.unlock();
+    const bool launched = launcher.run();
+    count_untraced(launched, inputs);
+    return launched;
+  }
+  step.shape.hold();
   lock.unlock();
 
   const auto start = is_timed ? Clock::now() : Clock::time_point{};
-
   const bool traced = reason != Reason::none && traces_.trace(launch, launcher, step.shape, signature, stack,
                                                               step.number, reason == Reason::budget);
   const bool launched = traced || launcher.run();
-  session_.count(traced                                ? Counter::launches_traced
-                 : launched && inputs == Inputs::clean ? Counter::launches_scanned
-                                                       : Counter::launches_skipped);
+  if (traced) {
+    session_.count(Counter::launches_traced);
+  } else {
+    count_untraced(launched, inputs);
+  }
   if (!launched) return false;
 
   lock.lock();
+  signature.has_succeeded = true;
   if (traced) signature.trace_next = false;
   note_uses(step);
   if (is_timed) {
     session_.ledger.show_launch(stack, launch.name, {start, Clock::now()});
     traffic_.report_usage_if_due(start);
   }
-  if (!traced) verify_red_zones(step, lock);
+  if (verifies || (reason != Reason::none && !traced && takes_red_zone_turn(step))) verify_red_zones(step, lock);
   return true;
+}
+
+AllocationPtr LaunchWatch::Step::share(const Allocation* buffer) const {
+  for (const auto* list : {&reached, &shape.held}) {
+    if (const auto held = std::ranges::find(*list, buffer, &AllocationPtr::get); held != list->end()) return *held;
+  }
+  return AllocationMap::share(buffer);
+}
+
+void LaunchWatch::count_untraced(bool launched, Inputs inputs) {
+  session_.count(launched && inputs == Inputs::clean ? Counter::launches_scanned : Counter::launches_skipped);
+}
+
+// A fill on another stream, and the trace that will tell what this launch uses.
+void LaunchWatch::await_earlier_checks(Step& step, std::unique_lock<std::mutex>& lock) {
+  for (const LaunchOperand& operand : step.shape.operands) {
+    if (!traffic_.reuse.must_await_fill(*operand.buffer, step.stamp)) continue;
+    step.shape.hold();
+    traffic_.reuse.await_fill(*operand.buffer, step.launch.queue, step.stamp, lock);
+  }
+  Signature& signature = *step.signature;
+  const auto under_way = signature.trace_under_way.lock();
+  if (!under_way) {
+    signature.trace_under_way.reset();
+  } else if (!signature.traced) {
+    step.shape.hold();
+    lock.unlock();
+    session_.patience.wait_for(*under_way);
+    lock.lock();
+    session_.pending.judge_all();
+  }
 }
 
 void LaunchWatch::note_uses(const Step& step) {
@@ -99,15 +140,12 @@ void LaunchWatch::note_uses(const Step& step) {
     if (use != nullptr && use->read && was_fresh && buffer->unpoisoned && buffer->site != nullptr) {
       signature.wait_for_next_scan |= buffer->site->suspect();
     }
+    if (was_fresh) note_first_use(*buffer, step.stack);
     if (use == nullptr || use->written) buffer->fresh = false;
-    if (buffer->site != nullptr && !buffer->site->is_routine && was_fresh && buffer->was_poisoned &&
-        step.stack->is_stock()) {
-      buffer->site->is_routine = in_same_library_call(*buffer->allocated_at, *step.stack);
-    }
-    if (use != nullptr && use->written) buffer->written_at = step.stack;
 
     // A buffer that a trace saw untouched may still be used by the tensor copy engine, or on another path.
-    const bool is_seen = use != nullptr && (use->read || use->written);
+    const bool is_seen = use != nullptr && use->is_certain(step.shape.operands[i], step.shape);
+    if (is_seen && use->written) buffer->written_at = step.stack;
     const bool replaces = is_seen && use->replaces_all && !use->read;
     traffic_.used(*buffer,
                   {.may_read = !replaces,
@@ -138,16 +176,32 @@ uint64_t LaunchWatch::first_launch_traced_in_full(const Options& options) {
 }
 
 Signature& LaunchWatch::signature_of(const LaunchShape& shape) {
-  if (const auto known = signatures_.find(shape.signature); known != signatures_.end()) return known->second;
-  if (++variants_by_site_[shape.site] <= kMaxVariantsPerSite) return signatures_[shape.signature];
-  return signatures_[mix(mix(shape.site, shape.operands.size()), shape.has_freed_operand ? 1 : 0)];
+  if (Signature* known = signatures_by_hash_.get(shape.signature)) return *known;
+  const uint64_t hash = ++variants_by_site_[shape.site] <= kMaxVariantsPerSite
+                            ? shape.signature
+                            : mix(mix(shape.site, shape.operands.size()), shape.has_freed_operand ? 1 : 0);
+  Signature*& signature = signatures_by_hash_[hash];
+  if (signature == nullptr) signature = &signatures_.emplace_back();
+  return *signature;
 }
 
 void LaunchWatch::find_targets(Step& step) {
+  static constexpr Use kUnknown;
   Signature& signature = *step.signature;
-  step.targets.reserve(step.shape.operands.size() + signature.reached.size());
+  const auto consider = [&](const LaunchOperand& operand, const Use& use, std::optional<size_t> index) {
+    const Allocation& buffer = *operand.buffer;
+    step.reads_unpoisoned_memory |= use.read && buffer.unpoisoned && buffer.is_live();
+    if (buffer.may_hold_poison || buffer.red_zone_armed) step.targets.push_back({operand, use, index});
+  };
+  bool uses_freed_memory = false;
   for (size_t i = 0; i < step.shape.operands.size(); ++i) {
-    step.targets.push_back({step.shape.operands[i], i < signature.uses.size() ? signature.uses[i] : Use{}, i});
+    const LaunchOperand& operand = step.shape.operands[i];
+    const Use& use = i < signature.uses.size() ? signature.uses[i] : kUnknown;
+    consider(operand, use, i);
+    uses_freed_memory |= !operand.buffer->is_live() && use.is_certain(operand, step.shape);
+  }
+  if (uses_freed_memory && step.shape.is_stock) {
+    signature.trace_next |= std::has_single_bit(++signature.launches_with_freed_memory);
   }
   for (const auto& [weak, use] : signature.reached) {
     const AllocationPtr buffer = weak.lock();
@@ -158,7 +212,8 @@ void LaunchWatch::find_targets(Step& step) {
                                       coarse_now() - signature.traced_at > kStaleTraces * signature.trace_cost);
     } else if (buffer->allocator == Allocator::plain) {
       buffer->used_launch = step.number;
-      step.targets.push_back({{buffer, buffer->address, false}, use});
+      consider({buffer.get(), buffer->address, false}, use, std::nullopt);
+      step.reached.push_back(buffer);
     }
   }
 }
@@ -194,6 +249,7 @@ bool LaunchWatch::is_worth_an_exact_trace(const Step& step) {
 
 LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::mutex>& lock) {
   struct Suspect {
+    AllocationPtr held;
     Target target;
     Extent reads;
     uint32_t generation;
@@ -203,14 +259,14 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
   std::vector<Suspect> suspects;
   std::vector<Job> jobs;
   uint64_t bytes = 0;
-  bool complete = true;
+  bool complete = !step.reads_unpoisoned_memory;
+  bool reads_untouched_poison = false;
   bool is_paid = false;
   bool is_routine = true;
   for (const Target& target : step.targets) {
     Allocation& buffer = *target.operand.buffer;
     const Use& use = target.use;
     if (!buffer.is_live() || (use.written && !use.read)) continue;
-    if (use.read && buffer.unpoisoned) complete = false;
     if (!buffer.may_hold_poison || !is_safe_to_touch(buffer, use)) continue;
     // The library's own scratch, in which a trace has already found the poison to be harmless.
     if (use.false_leads != 0 && buffer.site != nullptr && buffer.site->is_routine && step.stack->is_stock()) continue;
@@ -224,8 +280,9 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
     const Extent reads = use.expected_reads(target.operand);
     if (reads.empty()) continue;
     jobs.push_back({Job::Kind::scan, 0, is_worth_scanning_whole(buffer, use, reads) ? buffer.whole() : reads});
-    suspects.push_back({target, reads, buffer.generation});
+    suspects.push_back({step.share(&buffer), target, reads, buffer.generation});
     bytes += jobs.back().extent.bytes();
+    reads_untouched_poison |= use.read && buffer.fresh && step.shape.is_stock;
     is_paid |= use.read && std::exchange(buffer.scan_is_paid, false);
     is_routine &= !use.read || (buffer.site != nullptr && buffer.site->is_routine);
   }
@@ -234,9 +291,10 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
   // Waiting for the answer lets this very launch be traced. Without it, poison earns the next launch that wait.
   Budget& budget = session_.scan_budget;
   const Seconds cost = Budget::cost_of_job(bytes);
-  const bool waits = std::exchange(signature.wait_for_next_scan, false) ||
+  const bool waits = std::exchange(signature.wait_for_next_scan, false) || reads_untouched_poison ||
                      (!is_routine && budget.has_credit() && budget.allows(signature.scan_turn, cost));
   if (!waits && !is_paid && !budget.allows_without_credit(signature.scan_turn, cost)) return Inputs::unchecked;
+  step.shape.hold();
   lock.unlock();
   const std::shared_ptr<ScanTicket> ticket = queue.backend->submit(queue.stream, jobs);
   const bool answered = ticket && waits && session_.patience.wait_for(*ticket);
@@ -246,8 +304,8 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
   const auto finds_poison = [ticket, suspects, jobs, &signature, answered] {
     bool found = false;
     for (size_t i = 0; i < suspects.size(); ++i) {
-      const auto& [target, reads, generation] = suspects[i];
-      Allocation& buffer = *target.operand.buffer;
+      const auto& [held, target, reads, generation] = suspects[i];
+      Allocation& buffer = *held;
       const ScanResult& scan = ticket->result(i);
       if (!holds_poison(scan, jobs[i].extent)) {
         if (jobs[i].extent.bytes() == buffer.bytes && buffer.generation == generation) buffer.may_hold_poison = false;
@@ -276,27 +334,32 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
   return complete ? Inputs::clean : Inputs::unchecked;
 }
 
+// Managed memory is left until it is freed: a look at it would move its page.
+bool LaunchWatch::risks_red_zone(const Step& step, const Target& target) {
+  const Allocation& buffer = *target.operand.buffer;
+  return buffer.red_zone_armed && buffer.is_live() && buffer.space == Space::device &&
+         step.launch.queue.reaches(buffer) && (!step.signature->traced || target.use.written) &&
+         is_safe_to_touch(buffer, target.use);
+}
+
+bool LaunchWatch::takes_red_zone_turn(const Step& step) {
+  return std::ranges::any_of(step.targets, [&](const Target& target) { return risks_red_zone(step, target); }) &&
+         session_.red_zone_budget.allows(step.signature->red_zone_turn, Budget::cost_of_job(0));
+}
+
 void LaunchWatch::verify_red_zones(const Step& step, std::unique_lock<std::mutex>& lock) {
   Signature& signature = *step.signature;
   const Queue& queue = step.launch.queue;
-  // Managed memory is left until it is freed: a look at it would move its page.
-  const auto is_at_risk = [&](const Target& target) {
-    const Allocation& buffer = *target.operand.buffer;
-    return buffer.red_zone_armed && buffer.is_live() && buffer.space == Space::device && queue.reaches(buffer) &&
-           (!signature.traced || target.use.written) && is_safe_to_touch(buffer, target.use);
-  };
-  if (std::ranges::none_of(step.targets, is_at_risk) ||
-      !session_.red_zone_budget.allows(signature.red_zone_turn, Budget::cost_of_job(0))) {
-    return;
-  }
   std::vector<AllocationPtr> buffers;
   std::vector<Job> jobs;
   for (const Target& target : step.targets) {
-    const AllocationPtr& buffer = target.operand.buffer;
-    if (!is_at_risk(target) || jobs.size() == kMaxJobs || std::ranges::count(buffers, buffer) != 0) continue;
+    if (!risks_red_zone(step, target) || jobs.size() == kMaxJobs) continue;
+    const AllocationPtr buffer = step.share(target.operand.buffer);
+    if (std::ranges::count(buffers, buffer) != 0) continue;
     buffers.push_back(buffer);
     jobs.push_back({Job::Kind::verify, session_.tags.red_zone, buffer->red_zone_extent()});
   }
+  if (jobs.empty()) return;
   lock.unlock();
   const std::shared_ptr<ScanTicket> ticket = queue.backend->submit(queue.stream, jobs);
   lock.lock();

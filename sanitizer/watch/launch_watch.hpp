@@ -1,9 +1,10 @@
 // Decides, for each launch, between a trace, a scan of its inputs, and nothing.
 #pragma once
 
-#include <unordered_map>
+#include <deque>
 #include <unordered_set>
 
+#include "core/flat_map.hpp"
 #include "core/session.hpp"
 #include "watch/error_watch.hpp"
 #include "watch/signature.hpp"
@@ -24,7 +25,7 @@ class LaunchWatch {
   void device_failed(const Backend& backend, const Failure& failure, bool bad_address, const Stack* stack);
 
  private:
-  // A buffer that a launch is expected to use.
+  // A buffer that a launch is expected to use, and that has poison or a red zone to look at.
   struct Target {
     LaunchOperand operand;
     Use use;
@@ -33,7 +34,9 @@ class LaunchWatch {
   struct Step {
     // An aggregate's inline storage would be zeroed, which was a tenth of a launch's cost.
     Step(const Launch& launch, const Stack* stack, uint64_t number, const AllocationMap& allocations)
-        : launch(launch), stack(stack), number(number), shape(shape_of(launch, stack, allocations)) {}
+        : launch(launch), stack(stack), number(number), shape(launch, stack, allocations) {}
+
+    AllocationPtr share(const Allocation* buffer) const;
 
     const Launch& launch;
     const Stack* stack;
@@ -42,10 +45,14 @@ class LaunchWatch {
     Stamp stamp;
     Signature* signature = nullptr;
     boost::container::small_vector<Target, 8> targets;
+    std::vector<AllocationPtr> reached;
+    bool reads_unpoisoned_memory = false;
   };
   enum class Reason { none, needed, budget };
   enum class Inputs { clean, unchecked, poisoned };
 
+  void await_earlier_checks(Step& step, std::unique_lock<std::mutex>& lock);
+  void count_untraced(bool launched, Inputs inputs);
   Signature& signature_of(const LaunchShape& shape);
   static uint64_t first_launch_traced_in_full(const Options& options);
   static void find_targets(Step& step);
@@ -54,6 +61,8 @@ class LaunchWatch {
   bool has_earned_a_trace(const Signature& signature) const;
   bool is_worth_an_exact_trace(const Step& step);
   Inputs scan_inputs(Step& step, std::unique_lock<std::mutex>& lock);
+  bool takes_red_zone_turn(const Step& step);
+  static bool risks_red_zone(const Step& step, const Target& target);
   void verify_red_zones(const Step& step, std::unique_lock<std::mutex>& lock);
   void warn_of_freed_arguments(const Step& step);
 
@@ -61,8 +70,9 @@ class LaunchWatch {
   Traffic& traffic_;
   uint64_t traces_all_from_ = first_launch_traced_in_full(session_.options);
   TraceWatch traces_;
-  std::unordered_map<uint64_t, Signature> signatures_;
-  std::unordered_map<uint64_t, uint32_t> variants_by_site_;
+  std::deque<Signature> signatures_;
+  FlatMap<Signature*> signatures_by_hash_;
+  FlatMap<uint32_t> variants_by_site_;
   std::unordered_set<uint64_t> exact_traces_;
   Seconds exact_trace_time_{0};
   std::unordered_set<const Backend*> failed_devices_;

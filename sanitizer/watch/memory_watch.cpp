@@ -20,7 +20,7 @@ uint64_t footprint(uint64_t bytes) {
 }
 
 uint64_t red_zone_footprint(uint64_t bytes, uint64_t red_zone) {
-  return footprint(bytes + red_zone) - footprint(bytes);
+  return red_zone == 0 ? 0 : footprint(bytes + red_zone) - footprint(bytes);
 }
 
 }  // namespace
@@ -56,7 +56,6 @@ std::vector<Job> MemoryWatch::poison_jobs(const Allocation& allocation) const {
 }
 
 MemoryWatch::Fill MemoryWatch::affordable_fill(Allocation& allocation, Queue queue, Fill wanted) {
-  const std::lock_guard lock(session_.mutex);
   if (allocation.allocator == Allocator::pool_block && queue.backend != nullptr) {
     allocation.born = session_.order.issue(queue);
     if (!traffic_.reuse.handed_out(allocation)) return Fill::none;
@@ -74,6 +73,11 @@ MemoryWatch::Fill MemoryWatch::affordable_fill(Allocation& allocation, Queue que
 }
 
 bool MemoryWatch::add(Allocation allocation, Queue queue, Fill fill) {
+  std::unique_lock lock(session_.mutex);
+  return add(std::move(allocation), queue, fill, lock);
+}
+
+bool MemoryWatch::add(Allocation&& allocation, Queue queue, Fill fill, std::unique_lock<std::mutex>& lock) {
   const Origin origin = allocation.allocated_at->origin;
   allocation.judged &= origin != Origin::vendor;
   allocation.may_leak &= origin == Origin::program;
@@ -84,6 +88,7 @@ bool MemoryWatch::add(Allocation allocation, Queue queue, Fill fill) {
 
   const std::vector<Job> jobs = fill == Fill::none ? std::vector<Job>{} : poison_jobs(allocation);
   bool filled = !jobs.empty();
+  if (filled) lock.unlock();
   if (filled && fill == Fill::on_cpu) {
     for (const Job& job : jobs) run_on_cpu(job, session_.tags);
   } else if (filled && fill == Fill::queued) {
@@ -93,6 +98,7 @@ bool MemoryWatch::add(Allocation allocation, Queue queue, Fill fill) {
     filled = done != nullptr;
     if (filled && !done->wait(Patience::kLimit)) return false;
   }
+  if (!lock) lock.lock();
 
   allocation.was_poisoned = allocation.may_hold_poison = filled && can_hold_poison(allocation);
   allocation.fresh = allocation.judged && allocation.space == Space::device;  // the CPU's writes are not seen
@@ -100,45 +106,49 @@ bool MemoryWatch::add(Allocation allocation, Queue queue, Fill fill) {
                           allocation.allocator != Allocator::symbol;
   allocation.fill_is_queued = filled && allocation.allocator == Allocator::pool_block;
   allocation.red_zone_armed = filled && allocation.red_zone != 0;
-  session_.count(Counter::allocations);
-  if (allocation.was_poisoned) session_.count(Counter::allocations_poisoned);
+  session_.count_under_lock(Counter::allocations);
+  if (allocation.was_poisoned) session_.count_under_lock(Counter::allocations_poisoned);
   if (!allocation.judged) session_.count(Counter::allocations_left_alone);
   track(std::make_shared<Allocation>(std::move(allocation)));
   return true;
 }
 
-void MemoryWatch::track(const AllocationPtr& allocation) {
-  const std::lock_guard lock(session_.mutex);
+void MemoryWatch::track(AllocationPtr allocation) {
   allocation->allocated_launch = session_.launches();
   red_zone_footprint_ += red_zone_footprint(allocation->bytes, allocation->red_zone);
-  session_.allocations.insert(allocation);
   session_.ledger.allocated(*allocation);
   const Stack* site = allocation->allocated_at;
-  if (!allocation->may_leak || !sites_[site].growth.allocated(session_.launches(), Clock::now())) return;
+  const bool may_leak = allocation->may_leak;
+  session_.allocations.insert(std::move(allocation));
+  if (!may_leak || !sites_[site].growth.allocated(session_.launches(), coarse_now())) return;
   const auto from_site = [site](const Allocation& other) { return other.is_live() && other.allocated_at == site; };
   if (auto leak = growing_leak(session_.allocations.outer(from_site))) session_.reporter.report(std::move(*leak));
 }
 
 void MemoryWatch::add_block(Address address, uint64_t bytes, Queue queue, bool judged) {
-  Allocation block{.address = address, .bytes = bytes, .allocator = Allocator::pool_block, .judged = judged};
-  {
-    const std::lock_guard lock(session_.mutex);
-    const AllocationPtr pool = session_.allocations.find_outer(address);
-    if (bytes == 0 || !pool || !pool->is_live() || block.end() > session_.usable_end(*pool, block.end())) return;
-    for (AllocationPtr part = pool; part; part = session_.allocations.find_outer(part->end())) {
-      if (!std::exchange(part->is_pool, true)) session_.ledger.became_pool(*part);
-      part->may_hold_poison = part->fresh = part->unpoisoned = false;
-      part->has_graph_blocks |= !judged;
-      if (part->end() >= block.end()) break;
-    }
-    block.space = pool->space;
-    block.backend = pool->backend;
+  const Stack* stack = session_.stacks.capture();
+  std::unique_lock lock(session_.mutex);
+  AllocationMap& allocations = session_.allocations;
+  const Address end = address + bytes;
+  Allocation* pool = allocations.peek_outer(address);
+  if (bytes == 0 || pool == nullptr || !pool->is_live() || end > session_.usable_end(*pool, end)) return;
+  for (Allocation* part = pool; part != nullptr; part = allocations.peek_outer(part->end())) {
+    if (!std::exchange(part->is_pool, true)) session_.ledger.became_pool(*part);
+    part->may_hold_poison = part->fresh = part->unpoisoned = false;
+    part->has_graph_blocks |= !judged;
+    if (part->end() >= end) break;
   }
-  block.allocated_at = session_.stacks.capture();
-  session_.count(Counter::pool_blocks);
-  errors_.allocation_succeeded(block.allocated_at);
-  const bool on_device = block.space == Space::device;
-  add(std::move(block), queue, on_device ? Fill::queued : Fill::none);
+  session_.count_under_lock(Counter::pool_blocks);
+  add({.address = address,
+       .bytes = bytes,
+       .allocator = Allocator::pool_block,
+       .space = pool->space,
+       .backend = pool->backend,
+       .judged = judged,
+       .allocated_at = stack},
+      queue, pool->space == Space::device ? Fill::queued : Fill::none, lock);
+  lock.unlock();
+  errors_.allocation_succeeded(stack);
 }
 
 void MemoryWatch::free_block(Address address) {
@@ -193,7 +203,8 @@ std::vector<MemoryWatch::Verification> MemoryWatch::mark_freed(const AllocationP
                                                                const Stack* stack, Life life) {
   std::vector<Verification> work;
   if (queue.reaches(*buffer)) add_verification(buffer, work);
-  session_.count(Counter::frees);
+  session_.count_under_lock(Counter::frees);
+  if (buffer->fresh) note_first_use(*buffer, stack);
   session_.ledger.freed(*buffer);
   traffic_.contents.was_freed(*buffer);
   buffer->life = life;
@@ -205,7 +216,7 @@ std::vector<MemoryWatch::Verification> MemoryWatch::mark_freed(const AllocationP
   if (!buffer->judged) {
     session_.allocations.erase(*buffer);
   } else if (buffer->allocator != Allocator::pool_block) {
-    session_.allocations.remember(buffer);
+    session_.allocations.remember(*buffer);
   }
   if (life == Life::held && queue.reaches(*buffer) && buffer->was_poisoned) {
     work.push_back({{Job::Kind::fill, session_.tags.freed, buffer->whole()}, buffer});

@@ -4,7 +4,6 @@
 #include <deque>
 #include <functional>
 #include <map>
-#include <unordered_map>
 #include <vector>
 
 #include "checks/leak.hpp"
@@ -77,9 +76,10 @@ class MemoryWatch {
   // Less than a word of poison is never reported, so it would only change results in silence.
   bool can_hold_poison(const Allocation& buffer) const { return session_.options.poison && buffer.bytes >= 4; }
   std::vector<Job> poison_jobs(const Allocation& allocation) const;
+  bool add(Allocation&& allocation, Queue queue, Fill fill, std::unique_lock<std::mutex>& lock);
   Fill affordable_fill(Allocation& allocation, Queue queue, Fill wanted);
   bool affords_checks_at_free(const Allocation& buffer);
-  void track(const AllocationPtr& allocation);
+  void track(AllocationPtr allocation);
   std::vector<Verification> mark_freed(const AllocationPtr& buffer, Queue queue, const Stack* stack, Life life);
   void leave_quarantine(const AllocationPtr& buffer);
   void add_verification(const AllocationPtr& buffer, std::vector<Verification>& work) const;
@@ -88,7 +88,7 @@ class MemoryWatch {
   Session& session_;
   Traffic& traffic_;
   ErrorWatch& errors_;
-  std::unordered_map<const Stack*, Site> sites_;
+  SiteTable<Site> sites_;
   std::map<std::pair<const Backend*, const void*>, std::deque<AllocationPtr>> quarantine_;
   uint64_t quarantined_bytes_ = 0;
   uint64_t red_zone_footprint_ = 0;

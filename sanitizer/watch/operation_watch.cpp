@@ -5,6 +5,24 @@
 
 namespace gpucheck {
 
+Allocation* OperationWatch::buffer_of(const Operation& operation, const Operand& operand, const Stack* stack,
+                                      AllocationPtr& held, bool& faulty) {
+  Allocation* listed = session_.allocations.peek(operand.extent.address);
+  if (listed != nullptr && listed->is_live() && listed->space == Space::device && operand.extent.end() <= listed->end())
+    return listed;
+
+  CopyPlace place{held = session_.locate(operand.extent.address)};
+  if (held) place.usable_end = session_.usable_end(*held, operand.extent.end());
+  const bool reads_pageable = operation.queue.backend != nullptr && operation.queue.backend->reads_pageable_memory();
+  std::optional<Finding> fault = check_operand_place(operation.name, operand, place, reads_pageable, stack);
+  if (!fault) return held.get();
+  faulty |= fault->severity == Severity::error;
+  if (held && operand.writes) held->red_zone_armed = held->freed_fill = false;
+  fault->launch = session_.launches() + 1;
+  session_.reporter.report(std::move(*fault));
+  return nullptr;
+}
+
 OperationWatch::Outcome OperationWatch::check(const Operation& operation, const Stack* stack) {
   const Queue& queue = operation.queue;
   const uint64_t launch = session_.launches() + 1;
@@ -28,19 +46,15 @@ OperationWatch::Outcome OperationWatch::check(const Operation& operation, const 
   for (Operand operand : operation.operands) {
     if (operand.extent.empty()) continue;
     operand.extent = operand.extent.simplified();
-    CopyPlace place{session_.locate(operand.extent.address)};
-    if (place.allocation) place.usable_end = session_.usable_end(*place.allocation, operand.extent.end());
-    const bool reads_pageable = queue.backend != nullptr && queue.backend->reads_pageable_memory();
-    if (auto fault = check_operand_place(operation.name, operand, place, reads_pageable, stack)) {
-      faulty |= fault->severity == Severity::error;
-      if (place.allocation && operand.writes) place.allocation->red_zone_armed = place.allocation->freed_fill = false;
-      fault->launch = launch;
-      session_.reporter.report(std::move(*fault));
-      continue;
-    }
-    Allocation& buffer = *place.allocation;
+    AllocationPtr held;
+    Allocation* found = buffer_of(operation, operand, stack, held, faulty);
+    if (found == nullptr) continue;
+    Allocation& buffer = *found;
+    // The lock is let go before the last use of these.
+    if (!held && (operand.writes || buffer.may_hold_poison || buffer.fill_is_queued))
+      held = AllocationMap::share(found);
     buffer.used_launch = launch;
-    if (operand.writes) outputs.emplace_back(place.allocation, operand.extent);
+    if (operand.writes) outputs.emplace_back(held, operand.extent);
     if (is_whole_story) {
       traffic_.reuse.await_fill(buffer, queue, stamp, lock);
       if (!operand.writes || operand.reads)
@@ -52,7 +66,7 @@ OperationWatch::Outcome OperationWatch::check(const Operation& operation, const 
     if (buffer.may_hold_poison && queue.reaches(buffer)) {
       bytes += operand.extent.bytes();
       is_paid |= std::exchange(buffer.scan_is_paid, false);
-      inputs.push_back({operand, place.allocation, buffer.generation, buffer.written_at});
+      inputs.push_back({operand, held, buffer.generation, buffer.written_at});
     }
   }
   if (!inputs.empty() && !operation.is_emulated && !is_paid &&

@@ -13,7 +13,7 @@ namespace gpucheck {
 
 struct Operation {
   std::string_view name;
-  Operands operands;
+  std::span<const Operand> operands;
   Queue queue;
   bool is_blas = false;  // its operands are numbers, with no padding, and it writes all that it declares
   bool is_emulated = false;
@@ -42,12 +42,15 @@ class OperationWatch {
     const Stack* written_at;
   };
 
+  // Null if the operand is at fault, which it reports. `held` keeps alive what the allocation map does not list.
+  Allocation* buffer_of(const Operation& operation, const Operand& operand, const Stack* stack, AllocationPtr& held,
+                        bool& faulty);
   bool scan(const Operation& operation, std::vector<Input> inputs, const Stack* stack, uint64_t launch);
 
   Session& session_;
   Traffic& traffic_;
   std::unordered_map<std::thread::id, std::vector<AllocationPtr>> emulated_outputs_;
-  std::unordered_map<const Stack*, SiteTurn> sites_;
+  SiteTable<SiteTurn> sites_;
 };
 
 }  // namespace gpucheck

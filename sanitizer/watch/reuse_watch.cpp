@@ -20,16 +20,18 @@ const StreamUse* ReuseWatch::unfinished_use(const Allocation& buffer, uint32_t s
 
 bool ReuseWatch::handed_out(Allocation& block) {
   const uint32_t home = block.born.stream;
-  std::erase_if(freed_early_, [&](const AllocationPtr& freed) { return !unfinished_use(*freed, freed->born.stream); });
-  const auto is_in_the_way = [&](const AllocationPtr& freed) {
-    return freed && freed->allocator == Allocator::pool_block && !freed->is_live() && freed->address < block.end() &&
-           block.address < freed->end() && unfinished_use(*freed, home) != nullptr;
+  const auto is_finished = [&](const AllocationPtr& freed) { return !unfinished_use(*freed, freed->born.stream); };
+  if (!freed_early_.empty()) std::erase_if(freed_early_, is_finished);
+  const auto is_in_the_way = [&](const auto& freed) {
+    return freed != nullptr && freed->allocator == Allocator::pool_block && !freed->is_live() &&
+           freed->address < block.end() && block.address < freed->end() && unfinished_use(*freed, home) != nullptr;
   };
   if (const auto freed = std::ranges::find_if(freed_early_, is_in_the_way); freed != freed_early_.end()) {
     block.predecessor = *freed;
   } else if (session_.order.has_many_streams()) {
     // Some pools move a block from one stream to another.
-    if (AllocationPtr last = session_.allocations.find(block.address); is_in_the_way(last)) block.predecessor = last;
+    const Allocation* last = session_.allocations.peek(block.address);
+    if (is_in_the_way(last)) block.predecessor = AllocationMap::share(last);
   }
   // Other threads could not be made to wait for a fill on this thread's default stream.
   const bool is_private = session_.order.has_many_streams() && session_.order.queue_of(block.born).backend == nullptr;

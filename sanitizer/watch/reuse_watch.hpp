@@ -21,8 +21,10 @@ class ReuseWatch {
   // A program may use a new block on another stream at once, and the poison must not land on top of that work. This
   // makes the stream wait for the fill, and spares the block's allocation site from then on.
   void await_fill(Allocation& buffer, Queue queue, Stamp use, std::unique_lock<std::mutex>& lock) {
-    if (buffer.fill_is_queued && !session_.order.precedes(buffer.born, use.stream))
-      follow_home(buffer, queue, use, lock);
+    if (must_await_fill(buffer, use)) follow_home(buffer, queue, use, lock);
+  }
+  bool must_await_fill(const Allocation& buffer, Stamp use) const {
+    return buffer.fill_is_queued && !session_.order.precedes(buffer.born, use.stream);
   }
   void used(Allocation& buffer, Stamp use, const Stack* stack);
   bool is_in_use_elsewhere(const Allocation& buffer, Stamp use) const {

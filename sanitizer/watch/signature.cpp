@@ -5,36 +5,41 @@
 
 namespace gpucheck {
 
-LaunchShape shape_of(const Launch& launch, const Stack* stack, const AllocationMap& allocations) {
+LaunchShape::LaunchShape(const Launch& launch, const Stack* stack, const AllocationMap& allocations)
+    : is_stock(!launch.is_graph && stack->is_stock()) {
   const Arguments& arguments = launch.arguments;
-  LaunchShape shape;
-  // A stock library has been run on every size; what can be new is the memory that it is given.
-  const bool sizes_count = launch.is_graph || !stack->is_stock();
-  shape.site = mix(mix(0, address_of(launch.code)), address_of(stack));
-  shape.signature = mix(shape.site, arguments.zeros);
-  if (sizes_count) shape.signature = mix(mix(shape.signature, std::bit_width(launch.blocks)), launch.threads_per_block);
-  shape.exact = mix(launch.blocks, arguments.values);
-  shape.operands.reserve(arguments.pointers.size());
+  site = mix(mix(0, address_of(launch.code)), address_of(stack));
+  signature = mix(site, arguments.zeros);
+  if (!is_stock) signature = mix(mix(signature, std::bit_width(launch.blocks)), launch.threads_per_block);
+  exact = mix(launch.blocks, arguments.values);
 
   const uint64_t block_bytes = 4 * std::max<uint64_t>(launch.threads_per_block, 1);
-  for (const auto& [pointer, is_whole_argument] : arguments.pointers) {
-    AllocationPtr buffer = allocations.find(pointer);
-    if (!buffer) {
-      if (is_whole_argument) shape.signature = mix(shape.signature, 1);
+  for (const auto& [pointer, word, is_whole_argument] : arguments.pointers) {
+    Allocation* buffer = allocations.peek(pointer);
+    if (buffer == nullptr) {
+      if (is_whole_argument) signature = mix(signature, 1);
       continue;
     }
-    const uint64_t room = buffer->end() - std::min(pointer, buffer->end());
+    operands.push_back({buffer, pointer, is_whole_argument, buffer->fresh});
+    if (is_stock && !is_whole_argument) {
+      signature = mix(signature, uint64_t{word} << 32);
+      continue;
+    }
+    const uint64_t room = buffer->end() - std::min<Address>(pointer, buffer->end());
     const uint64_t state = !buffer->is_live() ? 2 : buffer->fresh ? 3 : 4;
-    const uint64_t size_class = sizes_count ? std::bit_width(room) << 1 | (room % block_bytes == 0 ? 1 : 0) : 0;
-    shape.signature = mix(shape.signature, state | size_class << 8);
+    const uint64_t size_class = is_stock ? 0 : std::bit_width(room) << 1 | (room % block_bytes == 0 ? 1 : 0);
+    signature = mix(signature, state | size_class << 8);
     // Uploads bring new indices and pointers, which is where a known kernel goes astray.
-    shape.exact = mix(mix(mix(shape.exact, room), address_of(buffer->allocated_at)), std::min(buffer->uploads, 8U));
-    shape.has_freed_operand |= !buffer->is_live() && is_whole_argument;
-    const bool is_fresh = buffer->fresh;
-    shape.operands.push_back({std::move(buffer), pointer, is_whole_argument, is_fresh});
+    exact = mix(mix(mix(exact, room), address_of(buffer->allocated_at)), std::min(buffer->uploads, 8U));
+    has_freed_operand |= !buffer->is_live() && is_whole_argument;
   }
-  shape.exact = mix(shape.exact, shape.signature);
-  return shape;
+  exact = mix(exact, signature);
+}
+
+void LaunchShape::hold() {
+  if (!held.empty()) return;
+  held.reserve(operands.size());
+  for (const LaunchOperand& operand : operands) held.push_back(AllocationMap::share(operand.buffer));
 }
 
 void Use::learn(const TraceRegion& region, Address pointer) {

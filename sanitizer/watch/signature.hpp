@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "core/allocation_map.hpp"
@@ -11,23 +12,31 @@
 namespace gpucheck {
 
 struct LaunchOperand {
-  AllocationPtr buffer;
+  Allocation* buffer;
   Address pointer;
   bool is_whole_argument;
   bool was_fresh = false;
 };
 
-using LaunchOperands = boost::container::small_vector<LaunchOperand, 8>;
+using LaunchOperands = boost::container::small_vector<LaunchOperand, kManyPointers>;
 
+// It has no references to its buffers, which would cost more than all else that most launches need.
 struct LaunchShape {
-  LaunchOperands operands;
-  uint64_t site = 0;       // the kernel and the call site
-  uint64_t signature = 0;  // with the shape class and the state of each pointer
-  uint64_t exact = 0;      // with every size and scalar
-  bool has_freed_operand = false;
-};
+  LaunchShape(const Launch& launch, const Stack* stack, const AllocationMap& allocations);
 
-LaunchShape shape_of(const Launch& launch, const Stack* stack, const AllocationMap& allocations);
+  // Takes those references. Call it before the session's lock is first let go.
+  void hold();
+
+  LaunchOperands operands;
+  std::vector<AllocationPtr> held;  // one for each operand, or none
+  uint64_t site = 0;                // the kernel and the call site
+  uint64_t signature = 0;           // with the shape class and the state of each pointer
+  uint64_t exact = 0;               // with every size and scalar
+  bool has_freed_operand = false;
+  // A stock library has been run on every size. And the unused parts of its structs hold old pointers, whose buffers
+  // come and go, so only the places of the pointers in a struct count.
+  bool is_stock;
+};
 
 // How a launch used one buffer.
 struct Use {
@@ -35,13 +44,19 @@ struct Use {
   bool written = false;
   bool read_all = false;
   bool replaces_all = false;  // known only for a buffer that held an unread upload
-  int64_t read_from = 0;      // relative to the pointer
-  int64_t read_to = 0;
   bool has_poison_beside_reads = false;
+  // Another operand that led to the same buffer. This use may really have been that one's.
+  std::optional<uint32_t> twin;
   // Poison here keeps turning out to be unread, as in a cache that fills up, so it is looked at ever less often.
   uint32_t false_leads = 0;
   uint64_t next_scan = 0;
+  int64_t read_from = 0;  // relative to the pointer
+  int64_t read_to = 0;
 
+  bool is_certain(const LaunchOperand& operand, const LaunchShape& shape) const {
+    return (read || written) &&
+           (!twin || (*twin < shape.operands.size() && shape.operands[*twin].buffer == operand.buffer));
+  }
   void learn(const TraceRegion& region, Address pointer);
   // The bytes that a launch like the traced one will read.
   Extent expected_reads(const LaunchOperand& operand) const;
@@ -54,6 +69,7 @@ struct Signature {
     Use use;
   };
 
+  bool has_succeeded = false;
   bool traced = false;
   bool reaches_host = false;  // through a variable, and not an argument
   bool trace_next = false;
@@ -62,6 +78,7 @@ struct Signature {
   std::vector<Use> uses;  // one for each operand
   std::vector<Reached> reached;
   uint64_t launches = 0;
+  uint64_t launches_with_freed_memory = 0;
   Seconds trace_cost{0};
   Clock::time_point traced_at;
   Budget::Turn scan_turn;

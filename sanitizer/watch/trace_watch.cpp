@@ -62,7 +62,7 @@ std::vector<size_t> hold_faults_so_far(Session& session, const TracedLaunch& lau
 std::vector<TraceRegion> TraceWatch::snapshot(const LaunchShape& shape, Trace& trace) {
   const auto wanted = [](const Allocation& buffer) { return buffer.life != Life::released && !buffer.is_pool; };
   std::vector<AllocationPtr>& buffers = trace.launch.buffers;
-  for (const LaunchOperand& operand : shape.operands) trace.launch.operands.push_back(operand.buffer);
+  trace.launch.operands = shape.held;
   if (session_.allocations.size() <= kMaxTraceRegions) {
     buffers = session_.allocations.innermost(wanted);
   } else {
@@ -88,7 +88,7 @@ bool TraceWatch::trace(const Launch& launch, Launcher& launcher, const LaunchSha
   const auto trace = std::make_shared<Trace>();
   trace->launch = {stack, number, stack->origin != Origin::program || is_header_library_kernel(launch.name),
                    launch.queue.backend->reads_pageable_memory()};
-  trace->operands = shape.operands;
+  trace->operands.assign(shape.operands.begin(), shape.operands.end());
   trace->capture_sites = launcher.capture_sites();
   trace->signature = &signature;
   trace->on_budget = on_budget;
@@ -126,9 +126,11 @@ void TraceWatch::check_tensor_maps(const Launch& launch, const std::shared_ptr<T
   std::vector<AllocationPtr> buffers;
   std::vector<Job> jobs;
   std::unique_lock lock(session_.mutex);
-  for (const auto& [buffer, pointer, is_whole_argument, was_fresh] : trace->operands) {
-    if (!is_whole_argument && pointer == buffer->tensor_map.address && buffer->is_live() && buffer->may_hold_poison &&
-        launch.queue.reaches(*buffer) && jobs.size() < kMaxJobs && std::ranges::count(buffers, buffer) == 0) {
+  for (size_t i = 0; i < trace->operands.size(); ++i) {
+    const AllocationPtr& buffer = trace->launch.operands[i];
+    if (!trace->operands[i].is_whole_argument && trace->operands[i].pointer == buffer->tensor_map.address &&
+        buffer->is_live() && buffer->may_hold_poison && launch.queue.reaches(*buffer) && jobs.size() < kMaxJobs &&
+        std::ranges::count(buffers, buffer) == 0) {
       buffers.push_back(buffer);
       jobs.push_back({Job::Kind::scan, 0, buffer->tensor_map});
     }
@@ -223,13 +225,15 @@ void TraceWatch::learn(const Trace& trace, const TraceResult& result) {
       if (buffer->written_at == trace.written_at[i]) buffer->written_at = trace.launch.stack;
       if (result.evidence.poison_bytes_stored != 0 && buffer->judged) buffer->note_poison();
     }
-    bool is_operand = false;
-    for (size_t k = 0; k < trace.operands.size(); ++k) {
-      if (trace.operands[k].buffer != buffer) continue;
+    std::optional<uint32_t> first;
+    for (uint32_t k = 0; k < trace.operands.size(); ++k) {
+      if (trace.operands[k].buffer != buffer.get()) continue;
       signature.uses[k].learn(region, trace.operands[k].pointer);
-      is_operand = true;
+      signature.uses[k].twin = trace.operands[k].is_whole_argument ? std::nullopt : first;
+      if (first && !trace.operands[*first].is_whole_argument) signature.uses[*first].twin = k;
+      if (!first) first = k;
     }
-    if (!is_operand && buffer->judged && signature.reached.size() < kMaxReached) {
+    if (!first && buffer->judged && signature.reached.size() < kMaxReached) {
       signature.reached.push_back({buffer});
       signature.reached.back().use.learn(region, buffer->address);
     }

@@ -14,7 +14,7 @@ class TraceWatch {
  public:
   TraceWatch(Session& session, ErrorWatch& errors) : session_(session), errors_(errors) {}
 
-  // False if nothing was launched. Call it without the session's lock.
+  // False if nothing was launched. Call it without the session's lock, on a shape that holds its buffers.
   bool trace(const Launch& launch, Launcher& launcher, const LaunchShape& shape, Signature& signature,
              const Stack* stack, uint64_t number, bool on_budget);
 
@@ -28,7 +28,7 @@ class TraceWatch {
  private:
   struct Trace {
     TracedLaunch launch;
-    LaunchOperands operands;
+    std::vector<LaunchOperand> operands;  // `launch` holds their buffers
     std::vector<std::pair<std::string, const Stack*>> capture_sites;
     std::vector<const Stack*> written_at;
     std::shared_ptr<TraceTicket> ticket;

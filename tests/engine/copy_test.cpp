@@ -102,8 +102,8 @@ TEST_CASE_METHOD(Rig, "A declared operand is scanned only where it is read", "[c
   float* matrix = allocate();
   for (size_t column = 0; column < 10; ++column) std::fill_n(matrix + 100 * column, 60, 1.0F);
   const auto multiply = [&](uint64_t rows, uint64_t columns) {
-    return watches.operations.check(
-        {"gemm", {{{address_of(matrix), 4 * rows, columns, 400}, true, false, "A"}}, queue, true}, here());
+    const Operand factor{{address_of(matrix), 4 * rows, columns, 400}, true, false, "A"};
+    return watches.operations.check({"gemm", {&factor, 1}, queue, true}, here());
   };
   CHECK(multiply(60, 10) == OperationWatch::Outcome::scanned);
   CHECK(checks().empty());

@@ -61,7 +61,7 @@ TEST_CASE("The allocation map remembers only so many freed buffers", "[core]") {
   for (Address address = 0; address < AllocationMap::kMaxRemembered + 10; ++address) {
     const auto freed = std::make_shared<Allocation>(Allocation{address, 1});
     map.insert(freed);
-    map.remember(freed);
+    map.remember(*freed);
   }
   CHECK_FALSE(map.find(9));
   CHECK(map.find(10));

@@ -45,10 +45,10 @@ class StreamRig : public Rig {
   void work(const float* written, const float* read = nullptr, int stream = 0, size_t count = kCount,
             const Stack* stack = nullptr) {
     const OwnTime not_the_programs;
-    Operation operation{"work", {}, on(stream), false, true};
-    if (read != nullptr) operation.operands.push_back({{address_of(read), count * sizeof(float)}, true, false});
-    operation.operands.push_back({{address_of(written), count * sizeof(float)}, false, true});
-    watches.operations.check(operation, stack != nullptr ? stack : site(0));
+    std::vector<Operand> operands;
+    if (read != nullptr) operands.push_back({{address_of(read), count * sizeof(float)}, true, false});
+    operands.push_back({{address_of(written), count * sizeof(float)}, false, true});
+    watches.operations.check({"work", operands, on(stream), false, true}, stack != nullptr ? stack : site(0));
     watches.session.count(Counter::launches);
     std::fill_n(const_cast<float*>(written), count, 1.0F);
     watches.operations.verify_emulated_outputs();

@@ -30,16 +30,17 @@ struct Factor {
 Described product(BlasLibrary library, cublasHandle_t handle, const void* alpha, const void* beta, cudaDataType scale,
                   const Factor& left, const Factor& right, const Factor& output) {
   const std::optional<void*> stream = stream_of(library, handle);
+  Described operation;
   if (!stream || alpha == nullptr || beta == nullptr || !left.extent || !right.extent || !output.extent ||
       output.extent->empty() || left.extent->empty()) {
-    return std::nullopt;
+    return operation;
   }
-  BlasOperation operation{{}, *stream};
+  auto& operands = operation.emplace(*stream).operands;
   if (!is_zero(alpha, scale)) {
-    operation.operands.push_back({*left.extent, true, false, left.role});
-    operation.operands.push_back({*right.extent, true, false, right.role});
+    operands.push_back({*left.extent, true, false, left.role});
+    operands.push_back({*right.extent, true, false, right.role});
   }
-  operation.operands.push_back({*output.extent, !is_zero(beta, scale), true, output.role, kBetaAdvice});
+  operands.push_back({*output.extent, !is_zero(beta, scale), true, output.role, kBetaAdvice});
   return operation;
 }
 

@@ -82,7 +82,7 @@ std::optional<BlasOperation> lt_matmul(BlasLibrary library, cublasLtHandle_t /*h
     return std::nullopt;
   }
 
-  BlasOperation operation{{}, stream};
+  BlasOperation operation(stream);
   if (!is_zero(alpha, scale)) {
     operation.operands.push_back({*left, true, false, "A"});
     operation.operands.push_back({*right, true, false, "B"});

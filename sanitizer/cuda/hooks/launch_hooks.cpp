@@ -103,7 +103,10 @@ CUresult launch(Call& call, CUfunction handle, const Geometry& geometry, CUstrea
   Watches& watches = call.engine.use().watches;
   CUstream stream = call.stream(given);
   const bool captured = is_capturing(stream);
-  Context* context = captured ? Contexts::get().current() : Contexts::get().of_stream(stream);
+  Context* context = captured ? Contexts::get().current()
+                     : launches_covered_as && covered_queue.stream == stream
+                         ? static_cast<Context*>(covered_queue.backend)
+                         : Contexts::get().of_stream(stream);
   if (context == nullptr || handle == nullptr) return call.forward();
   // A default stream's context is the current one.
   std::optional<ContextScope> scope;
@@ -126,6 +129,7 @@ CUresult launch(Call& call, CUfunction handle, const Geometry& geometry, CUstrea
     watches.launches.launch({&kernel, kernel.name, geometry.blocks(), geometry.threads(), arguments, {context, stream}},
                             launcher, call.stack());
   }
+  if (launcher.status == CUDA_SUCCESS && !watches.errors.holds_any()) return CUDA_SUCCESS;
   const ErrorWatch::LaunchIdentity identity{&kernel, arguments.pointer_hash()};
   if (launcher.status == CUDA_SUCCESS) {
     watches.errors.launch_succeeded(identity);
