@@ -34,7 +34,7 @@ struct BufferFacts {
 };
 
 struct Finding {
-  Finding(Check check, const Stack* stack, std::string message, std::string fix)
+  [[gnu::cold]] Finding(Check check, const Stack* stack, std::string message, std::string fix)
       : check(check), severity(info(check).severity), stack(stack), message(std::move(message)), fix(std::move(fix)) {}
 
   // Adds the buffer and its history.

@@ -40,7 +40,7 @@ class Reporter {
  public:
   explicit Reporter(Sink& sink) : sink_(sink) {}
 
-  void report(Finding finding);
+  [[gnu::cold]] void report(Finding finding);
 
   // For a failure that the program may yet handle. It is reported on `release`, or if the process dies first.
   std::optional<size_t> hold(Finding finding);
@@ -48,7 +48,7 @@ class Reporter {
   void withdraw(size_t id);
 
   // Tells the summary, once, about something that was not checked, or that is no such gap.
-  void note(const std::string& text, bool is_gap = true);
+  [[gnu::cold]] void note(const std::string& text, bool is_gap = true);
 
   // Starts afresh in the child of a fork.
   void forget();

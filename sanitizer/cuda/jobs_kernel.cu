@@ -109,6 +109,21 @@ __device__ void add_up(ScanCounts& total, const ScanCounts& part) {
   atomicMax(cell(total.end), part.end);
 }
 
+// Into the first lane. Atomics on 64 bits of shared memory are slow when a whole block makes them.
+__device__ void add_up_warp(ScanCounts& counts) {
+  if (!__any_sync(~0U, (counts.found | counts.lookalikes | counts.hash) != 0)) return;
+  for (int lanes = 16; lanes != 0; lanes /= 2) {
+    const auto neighbours = [lanes](uint64_t value) { return __shfl_down_sync(~0U, value, lanes); };
+    counts.found += neighbours(counts.found);
+    counts.pairs += neighbours(counts.pairs);
+    counts.solid_chunks += neighbours(counts.solid_chunks);
+    counts.lookalikes += neighbours(counts.lookalikes);
+    counts.hash += neighbours(counts.hash);
+    counts.first = min(counts.first, neighbours(counts.first));
+    counts.end = max(counts.end, neighbours(counts.end));
+  }
+}
+
 __device__ void answer(const JobBatch& batch) {
   for (uint32_t job = 0; job < batch.job_count; ++job) {
     const volatile ScanCounts& total = batch.totals->counts[job];
@@ -155,7 +170,8 @@ extern "C" __global__ void __launch_bounds__(kJobThreads, 4) gpucheck_jobs(const
   auto& in_block = *reinterpret_cast<ScanCounts*>(block_cells);
   if (threadIdx.x == 0) in_block = {0, 0, 0, 0, 0, 0};
   __syncthreads();
-  add_up(in_block, counts);
+  add_up_warp(counts);
+  if (threadIdx.x % 32 == 0) add_up(in_block, counts);
   __syncthreads();
   if (threadIdx.x == 0) {
     in_block.first = ~in_block.first;

@@ -36,11 +36,7 @@ class Next {
 
   Function* get() {
     Function* function = function_.load(std::memory_order_relaxed);
-    if (function == nullptr) {
-      function = reinterpret_cast<Function*>(next_symbol(name_));
-      function_.store(function, std::memory_order_relaxed);
-    }
-    return function;
+    return function != nullptr ? function : look_up();
   }
 
   template <class... Arguments>
@@ -49,6 +45,12 @@ class Next {
   }
 
  private:
+  [[gnu::cold, gnu::noinline]] Function* look_up() {
+    auto* const function = reinterpret_cast<Function*>(next_symbol(name_));
+    function_.store(function, std::memory_order_relaxed);
+    return function;
+  }
+
   const char* name_;
   std::atomic<Function*> function_{nullptr};
 };

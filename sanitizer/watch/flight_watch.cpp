@@ -18,11 +18,16 @@ constexpr uint64_t kSampleBytes = 128;
 // A large source is sampled, ends included: a buffer that is refilled changes all over.
 uint64_t fingerprint_of(const Extent& source) {
   if (source.row_bytes <= kWholeFingerprintBytes) return XXH3_64bits(pointer_to(source.address), source.row_bytes);
-  uint64_t hash = 0;
+  const auto sample = [&](uint64_t i) {
+    return source.address + (source.row_bytes - kSampleBytes) * i / (kSamples - 1);
+  };
+  // Each lies on a page of its own, and all are asked for at once so that the misses overlap.
   for (uint64_t i = 0; i < kSamples; ++i) {
-    const Address sample = source.address + (source.row_bytes - kSampleBytes) * i / (kSamples - 1);
-    hash = XXH3_64bits_withSeed(pointer_to(sample), kSampleBytes, hash);
+    for (const uint64_t offset : {uint64_t{0}, kSampleBytes / 2, kSampleBytes - 1})
+      __builtin_prefetch(pointer_to(sample(i) + offset), 0, 2);
   }
+  uint64_t hash = 0;
+  for (uint64_t i = 0; i < kSamples; ++i) hash = XXH3_64bits_withSeed(pointer_to(sample(i)), kSampleBytes, hash);
   return hash;
 }
 

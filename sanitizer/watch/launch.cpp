@@ -15,7 +15,7 @@ void Arguments::add(std::span<const std::byte> argument) {
   size_t at = 0;
   const auto take = [&](Address word) {
     if (word - kLowest < kHighest - kLowest) {
-      pointers.push_back({word, static_cast<uint16_t>(at / sizeof word), is_scalar});
+      pointers.push_back({word, static_cast<uint16_t>(words + at / sizeof word), is_scalar});
     } else {
       others = std::rotl(others, 7) + word;
     }
@@ -30,6 +30,7 @@ void Arguments::add(std::span<const std::byte> argument) {
     for (size_t end = argument.size(); end > at; --end) word = word << 8 | static_cast<Address>(argument[end - 1]);
     take(word);
   }
+  words += (argument.size() + sizeof word - 1) / sizeof word;
   if (is_scalar) zeros = mix(zeros, word == 0 ? 1 : 0);
   values = mix(values, others);
 }

@@ -25,7 +25,7 @@ inline constexpr size_t kManyPointers = 192;
 struct Arguments {
   struct Pointer {
     Address address : 48;
-    uint16_t word : 15;          // within its argument
+    uint16_t word : 15;          // counted through all of the arguments
     bool is_whole_argument : 1;  // not a word of a struct, which may be padding that holds anything
   };
 
@@ -36,6 +36,7 @@ struct Arguments {
   uint64_t pointer_hash() const;
 
   boost::container::small_vector<Pointer, kManyPointers> pointers;
+  uint16_t words = 0;
   uint64_t zeros = 0;   // a hash of which scalars are zero, since flags and counts pick a kernel's path
   uint64_t values = 0;  // a hash of all that is not a pointer
 };

@@ -56,9 +56,7 @@ bool LaunchWatch::launch(const Launch& launch, Launcher& launcher, const Stack* 
   if (reason == Reason::none && signature.traced) {
     const bool may_hold_poison =
         std::ranges::any_of(step.targets, [](const Target& target) { return target.operand.buffer->may_hold_poison; });
-    inputs = may_hold_poison                ? scan_inputs(step, lock)
-             : step.reads_unpoisoned_memory ? Inputs::unchecked
-                                            : Inputs::clean;
+    inputs = may_hold_poison ? scan_inputs(step, lock) : step.has_unchecked_input ? Inputs::unchecked : Inputs::clean;
     if (inputs == Inputs::poisoned && can_trace) reason = Reason::needed;
   }
   if (!can_trace) warn_of_freed_arguments(step);
@@ -132,11 +130,10 @@ void LaunchWatch::await_earlier_checks(Step& step, std::unique_lock<std::mutex>&
 
 void LaunchWatch::note_uses(const Step& step) {
   Signature& signature = *step.signature;
-  for (size_t i = 0; i < step.shape.operands.size(); ++i) {
-    const auto& [buffer, pointer, is_whole_argument, was_fresh] = step.shape.operands[i];
-
+  for (const LaunchOperand& operand : step.shape.operands) {
+    const auto& [buffer, pointer, is_whole_argument, was_fresh, place] = operand;
     buffer->used_launch = step.number;
-    const Use* use = i < signature.uses.size() ? &signature.uses[i] : nullptr;
+    const Use* use = signature.use_at(place);
     if (use != nullptr && use->read && was_fresh && buffer->unpoisoned && buffer->site != nullptr) {
       signature.wait_for_next_scan |= buffer->site->suspect();
     }
@@ -144,7 +141,7 @@ void LaunchWatch::note_uses(const Step& step) {
     if (use == nullptr || use->written) buffer->fresh = false;
 
     // A buffer that a trace saw untouched may still be used by the tensor copy engine, or on another path.
-    const bool is_seen = use != nullptr && use->is_certain(step.shape.operands[i], step.shape);
+    const bool is_seen = use != nullptr && use->is_certain(operand, step.shape);
     if (is_seen && use->written) buffer->written_at = step.stack;
     const bool replaces = is_seen && use->replaces_all && !use->read;
     traffic_.used(*buffer,
@@ -188,20 +185,30 @@ Signature& LaunchWatch::signature_of(const LaunchShape& shape) {
 void LaunchWatch::find_targets(Step& step) {
   static constexpr Use kUnknown;
   Signature& signature = *step.signature;
-  const auto consider = [&](const LaunchOperand& operand, const Use& use, std::optional<size_t> index) {
+  const auto consider = [&](const LaunchOperand& operand, const Use& use, bool is_argument) {
     const Allocation& buffer = *operand.buffer;
-    step.reads_unpoisoned_memory |= use.read && buffer.unpoisoned && buffer.is_live();
-    if (buffer.may_hold_poison || buffer.red_zone_armed) step.targets.push_back({operand, use, index});
+    step.has_unchecked_input |= use.read && buffer.unpoisoned && buffer.is_live();
+    if (buffer.may_hold_poison || buffer.red_zone_armed) step.targets.push_back({operand, use, is_argument});
   };
-  bool uses_freed_memory = false;
-  for (size_t i = 0; i < step.shape.operands.size(); ++i) {
-    const LaunchOperand& operand = step.shape.operands[i];
-    const Use& use = i < signature.uses.size() ? signature.uses[i] : kUnknown;
-    consider(operand, use, i);
-    uses_freed_memory |= !operand.buffer->is_live() && use.is_certain(operand, step.shape);
+  bool is_surprise = false;
+  bool twins_differ = false;
+  for (const LaunchOperand& operand : step.shape.operands) {
+    const Allocation& buffer = *operand.buffer;
+    const Use* use = signature.use_at(operand.place);
+    consider(operand, use != nullptr ? *use : kUnknown, true);
+    if (use == nullptr) {
+      step.has_unchecked_input |= buffer.is_live() && (buffer.unpoisoned || buffer.may_hold_poison);
+      is_surprise |= buffer.is_live() && buffer.may_hold_poison && (buffer.site == nullptr || !buffer.site->is_routine);
+    } else if (use->is_certain(operand, step.shape)) {
+      is_surprise |= !buffer.is_live();
+    } else {
+      twins_differ |= use->twin.has_value();
+    }
   }
-  if (uses_freed_memory && step.shape.is_stock) {
-    signature.trace_next |= std::has_single_bit(++signature.launches_with_freed_memory);
+  // For these launches the signature does not tell.
+  if (step.shape.is_stock && signature.traced) {
+    if (is_surprise) signature.trace_next |= std::has_single_bit(++signature.surprises);
+    if (twins_differ) signature.trace_next |= !std::exchange(signature.has_told_twins_apart, true);
   }
   for (const auto& [weak, use] : signature.reached) {
     const AllocationPtr buffer = weak.lock();
@@ -212,7 +219,7 @@ void LaunchWatch::find_targets(Step& step) {
                                       coarse_now() - signature.traced_at > kStaleTraces * signature.trace_cost);
     } else if (buffer->allocator == Allocator::plain) {
       buffer->used_launch = step.number;
-      consider({buffer.get(), buffer->address, false}, use, std::nullopt);
+      consider({buffer.get(), buffer->address, false}, use, false);
       step.reached.push_back(buffer);
     }
   }
@@ -259,7 +266,7 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
   std::vector<Suspect> suspects;
   std::vector<Job> jobs;
   uint64_t bytes = 0;
-  bool complete = !step.reads_unpoisoned_memory;
+  bool complete = !step.has_unchecked_input;
   bool reads_untouched_poison = false;
   bool is_paid = false;
   bool is_routine = true;
@@ -312,17 +319,17 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
         continue;
       }
       const bool in_the_way = scan.counts.first < reads.end() && scan.counts.end > reads.address;
-      if (!target.index || *target.index >= signature.uses.size()) {
+      Use* use = target.is_argument ? signature.use_at(target.operand.place) : nullptr;
+      if (use == nullptr) {
         found |= in_the_way && std::has_single_bit(signature.launches);
         continue;
       }
       found |= in_the_way;
       if (in_the_way && buffer.site != nullptr) buffer.site->suspect();
-      Use& use = signature.uses[*target.index];
-      use.has_poison_beside_reads = true;
+      use->has_poison_beside_reads = true;
       if (answered && in_the_way) {
-        use.false_leads = std::min(use.false_leads + 1, 10U);
-        use.next_scan = signature.launches + (uint64_t{1} << 2 * (use.false_leads - 1));
+        use->false_leads = std::min(use->false_leads + 1, 10U);
+        use->next_scan = signature.launches + (uint64_t{1} << 2 * (use->false_leads - 1));
       }
     }
     return found;
@@ -380,7 +387,7 @@ void LaunchWatch::verify_red_zones(const Step& step, std::unique_lock<std::mutex
 
 void LaunchWatch::warn_of_freed_arguments(const Step& step) {
   if (!step.shape.has_freed_operand || step.stack->origin != Origin::program) return;
-  for (const auto& [buffer, pointer, is_whole_argument, was_fresh] : step.shape.operands) {
+  for (const auto& [buffer, pointer, is_whole_argument, was_fresh, place] : step.shape.operands) {
     if (buffer->life != Life::held || !is_whole_argument || pointer != buffer->address) continue;
     Finding finding(Check::use_after_free, step.stack, "a kernel was given a pointer to memory that was freed",
                     "keep the buffer until its last use. A graph keeps the addresses that it was built with.");

@@ -29,7 +29,7 @@ class LaunchWatch {
   struct Target {
     LaunchOperand operand;
     Use use;
-    std::optional<size_t> index;  // among the arguments
+    bool is_argument;  // and not reached through a pointer in memory
   };
   struct Step {
     // An aggregate's inline storage would be zeroed, which was a tenth of a launch's cost.
@@ -46,7 +46,7 @@ class LaunchWatch {
     Signature* signature = nullptr;
     boost::container::small_vector<Target, 8> targets;
     std::vector<AllocationPtr> reached;
-    bool reads_unpoisoned_memory = false;
+    bool has_unchecked_input = false;
   };
   enum class Reason { none, needed, budget };
   enum class Inputs { clean, unchecked, poisoned };

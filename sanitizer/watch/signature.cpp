@@ -20,11 +20,9 @@ LaunchShape::LaunchShape(const Launch& launch, const Stack* stack, const Allocat
       if (is_whole_argument) signature = mix(signature, 1);
       continue;
     }
-    operands.push_back({buffer, pointer, is_whole_argument, buffer->fresh});
-    if (is_stock && !is_whole_argument) {
-      signature = mix(signature, uint64_t{word} << 32);
-      continue;
-    }
+    const auto place = static_cast<uint32_t>(is_stock ? word : operands.size());
+    operands.push_back({buffer, pointer, is_whole_argument, buffer->fresh, place});
+    if (is_stock && !is_whole_argument) continue;
     const uint64_t room = buffer->end() - std::min<Address>(pointer, buffer->end());
     const uint64_t state = !buffer->is_live() ? 2 : buffer->fresh ? 3 : 4;
     const uint64_t size_class = is_stock ? 0 : std::bit_width(room) << 1 | (room % block_bytes == 0 ? 1 : 0);
@@ -40,6 +38,16 @@ void LaunchShape::hold() {
   if (!held.empty()) return;
   held.reserve(operands.size());
   for (const LaunchOperand& operand : operands) held.push_back(AllocationMap::share(operand.buffer));
+}
+
+const Allocation* LaunchShape::buffer_at(uint32_t place) const {
+  const auto found = std::ranges::lower_bound(operands, place, {}, &LaunchOperand::place);
+  return found != operands.end() && found->place == place ? found->buffer : nullptr;
+}
+
+Use& Signature::add_use_at(uint32_t place) {
+  if (Use* known = use_at(place)) return *known;
+  return *uses.insert(std::ranges::lower_bound(uses, place, {}, &Use::place), {place});
 }
 
 void Use::learn(const TraceRegion& region, Address pointer) {

@@ -1,6 +1,7 @@
 // What makes one launch a repeat of another, and what a trace taught about such launches.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -16,6 +17,7 @@ struct LaunchOperand {
   Address pointer;
   bool is_whole_argument;
   bool was_fresh = false;
+  uint32_t place = 0;  // what it has in common with its like in other launches; it grows along the operands
 };
 
 using LaunchOperands = boost::container::small_vector<LaunchOperand, kManyPointers>;
@@ -26,6 +28,7 @@ struct LaunchShape {
 
   // Takes those references. Call it before the session's lock is first let go.
   void hold();
+  const Allocation* buffer_at(uint32_t place) const;
 
   LaunchOperands operands;
   std::vector<AllocationPtr> held;  // one for each operand, or none
@@ -34,18 +37,19 @@ struct LaunchShape {
   uint64_t exact = 0;               // with every size and scalar
   bool has_freed_operand = false;
   // A stock library has been run on every size. And the unused parts of its structs hold old pointers, whose buffers
-  // come and go, so only the places of the pointers in a struct count.
+  // come and go, so the pointers in a struct do not count, and go by their word.
   bool is_stock;
 };
 
 // How a launch used one buffer.
 struct Use {
+  uint32_t place = 0;
   bool read = false;
   bool written = false;
   bool read_all = false;
   bool replaces_all = false;  // known only for a buffer that held an unread upload
   bool has_poison_beside_reads = false;
-  // Another operand that led to the same buffer. This use may really have been that one's.
+  // The place of another operand that led to the same buffer. This use may really have been that one's.
   std::optional<uint32_t> twin;
   // Poison here keeps turning out to be unread, as in a cache that fills up, so it is looked at ever less often.
   uint32_t false_leads = 0;
@@ -54,8 +58,7 @@ struct Use {
   int64_t read_to = 0;
 
   bool is_certain(const LaunchOperand& operand, const LaunchShape& shape) const {
-    return (read || written) &&
-           (!twin || (*twin < shape.operands.size() && shape.operands[*twin].buffer == operand.buffer));
+    return (read || written) && (!twin || shape.buffer_at(*twin) == operand.buffer);
   }
   void learn(const TraceRegion& region, Address pointer);
   // The bytes that a launch like the traced one will read.
@@ -69,16 +72,25 @@ struct Signature {
     Use use;
   };
 
+  // Null for a place that no trace has seen. A trace may move it.
+  Use* use_at(uint32_t place) {
+    if (place < uses.size() && uses[place].place == place) return &uses[place];
+    const auto found = std::ranges::lower_bound(uses, place, {}, &Use::place);
+    return found != uses.end() && found->place == place ? &*found : nullptr;
+  }
+  Use& add_use_at(uint32_t place);
+
   bool has_succeeded = false;
   bool traced = false;
   bool reaches_host = false;  // through a variable, and not an argument
   bool trace_next = false;
   bool wait_for_next_scan = false;
+  bool has_told_twins_apart = false;
   std::weak_ptr<TraceTicket> trace_under_way;
-  std::vector<Use> uses;  // one for each operand
+  std::vector<Use> uses;  // in the order of their places
   std::vector<Reached> reached;
   uint64_t launches = 0;
-  uint64_t launches_with_freed_memory = 0;
+  uint64_t surprises = 0;  // launches whose structs held freed memory, or poison in a new place
   Seconds trace_cost{0};
   Clock::time_point traced_at;
   Budget::Turn scan_turn;

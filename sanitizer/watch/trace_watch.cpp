@@ -207,7 +207,13 @@ void TraceWatch::learn(const Trace& trace, const TraceResult& result) {
   signature.trace_cost = signature.traced_at - trace.started;
   // Taking the patches off again empties the queue a second time.
   if (trace.on_budget) session_.trace_budget.charge(2 * signature.trace_cost);
-  signature.uses.resize(trace.operands.size());
+  for (const LaunchOperand& operand : trace.operands) {
+    // What was put down to one of two twins is learned afresh.
+    if (Use& use = signature.add_use_at(operand.place); use.twin) {
+      use.read = use.written = use.read_all = use.replaces_all = false;
+      use.twin.reset();
+    }
+  }
   signature.reached.clear();
   for (const TraceHit& hit : result.hits) {
     const AllocationPtr there = hit.kind == HitKind::outside ? session_.locate(hit.address) : nullptr;
@@ -225,15 +231,19 @@ void TraceWatch::learn(const Trace& trace, const TraceResult& result) {
       if (buffer->written_at == trace.written_at[i]) buffer->written_at = trace.launch.stack;
       if (result.evidence.poison_bytes_stored != 0 && buffer->judged) buffer->note_poison();
     }
-    std::optional<uint32_t> first;
-    for (uint32_t k = 0; k < trace.operands.size(); ++k) {
-      if (trace.operands[k].buffer != buffer.get()) continue;
-      signature.uses[k].learn(region, trace.operands[k].pointer);
-      signature.uses[k].twin = trace.operands[k].is_whole_argument ? std::nullopt : first;
-      if (first && !trace.operands[*first].is_whole_argument) signature.uses[*first].twin = k;
-      if (!first) first = k;
+    const LaunchOperand* first = nullptr;
+    for (const LaunchOperand& operand : trace.operands) {
+      if (operand.buffer != buffer.get()) continue;
+      Use& use = signature.add_use_at(operand.place);
+      use.learn(region, operand.pointer);
+      if (first == nullptr) {
+        first = &operand;
+        continue;
+      }
+      if (!operand.is_whole_argument) use.twin = first->place;
+      if (!first->is_whole_argument) signature.add_use_at(first->place).twin = operand.place;
     }
-    if (!first && buffer->judged && signature.reached.size() < kMaxReached) {
+    if (first == nullptr && buffer->judged && signature.reached.size() < kMaxReached) {
       signature.reached.push_back({buffer});
       signature.reached.back().use.learn(region, buffer->address);
     }

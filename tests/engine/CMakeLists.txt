@@ -9,8 +9,8 @@ foreach(subject plain_subject linked_subject)
   target_compile_options(${subject} PRIVATE -O0 -g)
 endforeach()
 
-add_executable(engine_tests advice_test.cpp copy_test.cpp core_test.cpp error_test.cpp launch_test.cpp memory_test.cpp
-  process_test.cpp race_test.cpp)
+add_executable(engine_tests advice_test.cpp copy_test.cpp core_test.cpp error_test.cpp launch_test.cpp library_test.cpp
+  memory_test.cpp process_test.cpp race_test.cpp)
 target_link_libraries(engine_tests PRIVATE gpucheck_core gpucheck_test_main)
 target_compile_definitions(engine_tests PRIVATE
   COMMAND_PATH="$<TARGET_FILE:gpucheck_command>"

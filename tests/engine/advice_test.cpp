@@ -71,6 +71,19 @@ TEST_CASE("A transfer is redundant only if no byte differs", "[advice]") {
   CHECK(advice_of(rig) == (changes ? "" : expected));
 }
 
+TEST_CASE("An upload that long sent new bytes is found once it starts to repeat", "[advice]") {
+  StreamRig rig;
+  std::vector<float> host(kLargeCount, 3);
+  float *data = rig.allocate(kLargeCount), *out = rig.allocate();
+  constexpr int kChanges = 80;
+  for (int step = 0; step < kChanges + 400; ++step) {
+    if (step < kChanges) host.back() += 1;
+    rig.priced_copy(rig.site(1), data, host.data(), kLargeBytes);
+    rig.work(out, data);
+  }
+  CHECK(advice_of(rig) == "399 uploads sent bytes that the destination already held");
+}
+
 TEST_CASE("Buffers that start alike are duplicates only while none is changed", "[advice]") {
   StreamRig rig;
   const std::vector<float> host(kLargeCount / 4, 3);

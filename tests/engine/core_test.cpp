@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <map>
 #include <random>
 #include <set>
 #include <thread>
@@ -12,6 +13,7 @@
 #include "core/allocation_map.hpp"
 #include "core/budget.hpp"
 #include "core/cubin.hpp"
+#include "core/flat_map.hpp"
 #include "core/site_table.hpp"
 #include "core/stack_cache.hpp"
 
@@ -53,6 +55,35 @@ TEST_CASE("The allocation map agrees with a list", "[core]") {
       REQUIRE(map.find_outer(address) == outer);
       REQUIRE(map.find(address) == (block ? block : outer));
     }
+  }
+}
+
+TEST_CASE("The allocation map's filter lets every buffer through, and little else", "[core]") {
+  std::mt19937_64 random(GENERATE(1, 2, 3));
+  const auto any_address = [&] { return random() >> 17; };
+  AllocationMap map;
+  for (int i = 0; i < 100; ++i) {
+    const auto buffer = std::make_shared<Allocation>(Allocation{any_address(), 1 + (random() >> 34), random() % 512});
+    map.insert(buffer);
+    for (const Address inside :
+         {buffer->address, buffer->address + random() % buffer->bytes, buffer->red_zone_end() - 1})
+      REQUIRE(map.find(inside) == buffer);
+  }
+  int let_through = 0;
+  for (int i = 0; i < 1000; ++i) let_through += map.may_hold(any_address()) ? 1 : 0;
+  CHECK(let_through < 100);
+}
+
+TEST_CASE("The flat map agrees with std::map", "[core]") {
+  std::mt19937_64 random(1);
+  const int shift = GENERATE(0, 12, 52);
+  FlatMap<int> map;
+  std::map<uint64_t, int> model;
+  for (int step = 0; step < 3000; ++step) {
+    const uint64_t key = random() % 2000 << shift, probe = random() % 2000 << shift;
+    REQUIRE(++map[key] == ++model[key]);
+    REQUIRE(map.get(probe) == (model.contains(probe) ? model.at(probe) : 0));
+    REQUIRE(map.size() == model.size());
   }
 }
 

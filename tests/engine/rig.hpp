@@ -136,6 +136,10 @@ class Rig {
   bool launch(const Stack* stack, const std::vector<const void*>& pointers, const Kernel& kernel) {
     Arguments arguments;
     for (const void* const& pointer : pointers) arguments.add(std::as_bytes(std::span(&pointer, 1)));
+    return launch_with(stack, arguments, kernel);
+  }
+
+  bool launch_with(const Stack* stack, const Arguments& arguments, const Kernel& kernel) {
     CpuLauncher launcher(kernel, arena_, tags, watches.session.options.trace != TraceMode::none);
     const uint64_t traced = count(Counter::launches_traced);
     REQUIRE(watches.launches.launch({stack, "kernel", blocks, 256, arguments, queue}, launcher, stack));

@@ -1,0 +1,91 @@
+// Launches by a stock library, whose pointers come in structs beside the leftovers of earlier calls.
+#include <forward_list>
+
+#include "rig.hpp"
+
+using namespace engine_tests;
+
+namespace {
+
+class LibraryRig : public Rig {
+ public:
+  // A place in the library, below the function that Python called.
+  const Stack* inside(Address function, Address place) {
+    const Stack stack{{{&library_, place}, {&library_, function}, {.source = &line_}}, Origin::framework, &library_};
+    return &stacks_.try_emplace({function, place}, stack).first->second;
+  }
+
+  bool launch_struct(const std::array<float*, 3>& pointers, const Kernel& kernel) {
+    Arguments arguments;
+    arguments.add(std::as_bytes(std::span(pointers)));
+    return launch_with(inside(1, 1), arguments, kernel);
+  }
+
+  bool increment(float* out, float* in, float* leftover = nullptr) {
+    return launch_struct({out, in, leftover}, [&](Memory& memory) {
+      for (size_t i = 0; i < kCount; ++i) memory.store(out + i, plus_one(memory.load(in + i)));
+    });
+  }
+
+  void use_scratch(const Stack* allocation, const Stack* release) {
+    const Address address = address_of(scratch_.emplace_front().data());
+    const Allocation buffer{.address = address, .bytes = 256, .backend = &device, .allocated_at = allocation};
+    REQUIRE(watches.memory.add(buffer, queue, MemoryWatch::Fill::queued));
+    watches.memory.retire(watches.memory.plan_free(address, Allocator::plain, release).buffer, queue, release, nullptr);
+  }
+
+ private:
+  const Module library_{"libtorch.so", 0, Origin::framework, true};
+  const SourceLine line_{"step", "train.py", 7};
+  std::map<std::pair<Address, Address>, Stack> stacks_;
+  std::forward_list<std::array<float, 64>> scratch_;
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(LibraryRig, "Leftover pointers in a struct do not make a launch new", "[libraries]") {
+  float *out = ones(), *in = ones(), *other = ones(), *freed = ones();
+  free(freed);
+  CHECK(increment(out, in));
+  for (float* leftover : {other, freed, in, out, static_cast<float*>(nullptr)})
+    CHECK_FALSE(increment(out, in, leftover));
+  CHECK(checks().empty());
+}
+
+TEST_CASE_METHOD(LibraryRig, "A known launch is traced when its struct goes wrong", "[libraries]") {
+  float *out = ones(), *in = ones();
+  for (int step = 0; step < 5; ++step) increment(out, in);
+  SECTION("an input was freed") {
+    free(in);
+    CHECK(increment(out, in));
+    CHECK(checks() == Checks{"use-after-free"});
+  }
+  SECTION("an input was never written, and the credit is spent") {
+    float* unwritten = allocate();
+    watches.session.scan_budget = Budget(0, 0);
+    CHECK(increment(out, unwritten));
+    CHECK(only("uninit-read").buffer->address == address_of(unwritten));
+  }
+  SECTION("an optional input appears, and was never written") {
+    float* bias = allocate();
+    CHECK(launch_struct({out, in, bias}, [&](Memory& memory) { memory.store(out, plus_one(memory.load(bias))); }));
+    CHECK(only("uninit-read").buffer->address == address_of(bias));
+  }
+}
+
+TEST_CASE_METHOD(LibraryRig, "A launch that was first seen in place learns which pointer is read", "[libraries]") {
+  float *data = ones(), *in = ones();
+  increment(data, data);
+  CHECK_FALSE(increment(data, data));
+  CHECK(increment(allocate(), in));
+  CHECK_FALSE(increment(allocate(), in));
+  CHECK(checks().empty());
+  increment(data, allocate());
+  CHECK(checks() == Checks{"uninit-read"});
+}
+
+TEST_CASE_METHOD(LibraryRig, "No credit is spent on scratch that a library frees in the same call", "[libraries]") {
+  const bool is_same_call = GENERATE(true, false);
+  for (int step = 0; step < 20; ++step) use_scratch(inside(1, 10), inside(is_same_call ? 1 : 2, 11));
+  CHECK(count(Counter::allocations_poisoned) == (is_same_call ? SiteTurn::kFreeChecks : 20));
+}
