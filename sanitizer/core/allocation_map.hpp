@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/allocation.hpp"
+#include "core/hash.hpp"
 
 namespace gpucheck {
 
@@ -61,7 +62,7 @@ class AllocationMap {
   static bool holds(const Allocation* known, Address address) {
     return known != nullptr && known->is_listed && address - known->address < known->bytes;
   }
-  AllocationPtr& recent(Address address) const { return recent_[address * 0x9E3779B97F4A7C15 >> (64 - kRecentBits)]; }
+  AllocationPtr& recent(Address address) const { return recent_[hash_bits(address, kRecentBits)]; }
   Allocation* search(Address address) const;
   void mark_zones(const Allocation& allocation);
 

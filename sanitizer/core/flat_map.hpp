@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/hash.hpp"
+
 namespace gpucheck {
 
 // Small values by number, in one array. A framework evicts the engine's data between any two calls, and a look-up here
@@ -37,20 +39,18 @@ class FlatMap {
   };
 
   size_t index_of(uint64_t key) const {
-    size_t index = key * 0x9E3779B97F4A7C15 >> shift_;
+    size_t index = hash_bits(key, std::countr_zero(entries_.size()));
     while (entries_[index].is_used && entries_[index].key != key) index = (index + 1) & (entries_.size() - 1);
     return index;
   }
 
   [[gnu::noinline]] void grow() {
-    --shift_;
     for (const Entry& entry : std::exchange(entries_, std::vector<Entry>(2 * entries_.size()))) {
       if (entry.is_used) entries_[index_of(entry.key)] = entry;
     }
   }
 
   std::vector<Entry> entries_ = std::vector<Entry>(16);
-  int shift_ = 64 - std::countr_zero(entries_.size());
   size_t size_ = 0;
 };
 

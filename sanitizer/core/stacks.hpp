@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "core/hash.hpp"
 #include "core/modules.hpp"
 
 namespace gpucheck {
@@ -98,11 +99,6 @@ class StackTable {
   std::set<SourceLine> lines_;
   std::map<std::vector<Frame>, Stack> stacks_;
 };
-
-inline uint64_t hash_step(uint64_t hash, uint64_t value) {
-  hash = (hash ^ value) * 0x9E3779B97F4A7C15;
-  return hash ^ hash >> 29;
-}
 
 // Writes the caller's return addresses, innermost first, and returns how many. It takes no lock and no heap memory.
 size_t unwind(std::span<Address> return_addresses);

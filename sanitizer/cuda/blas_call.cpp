@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/hash.hpp"
 #include "cuda/queues.hpp"
 #include "interpose/engine.hpp"
 #include "interpose/real_symbols.hpp"
@@ -22,7 +23,7 @@ void* cached(const void* place, const void* what, Find find) {
   static thread_local std::array<Answer, 256>* cache = nullptr;
   if (cache == nullptr) cache = new std::array<Answer, 256>{};
   auto& answers = *cache;
-  const size_t home = (address_of(place) ^ address_of(what) << 7) * 0x9E3779B97F4A7C15 >> 56;
+  const size_t home = hash_bits(address_of(place) ^ address_of(what) << 7, 8);
   for (size_t probe = 0;; ++probe) {
     Answer& answer = answers[(home + probe) % answers.size()];
     if (answer.place == place && answer.what == what) return answer.function;

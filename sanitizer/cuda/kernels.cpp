@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "core/hash.hpp"
+
 namespace gpucheck::cuda {
 
 void Kernel::read_arguments(void* const* values, void* const* extra, Arguments& arguments) const {
@@ -22,7 +24,7 @@ void Kernel::read_arguments(void* const* values, void* const* extra, Arguments& 
 }
 
 Kernel& KernelTable::find(CUfunction handle) {
-  std::atomic<const Entry*>& recent = recent_[address_of(handle) * 0x9E3779B97F4A7C15 >> (64 - kRecentBits)];
+  std::atomic<const Entry*>& recent = recent_[hash_bits(address_of(handle), kRecentBits)];
   if (const Entry* entry = recent.load(std::memory_order_acquire); entry != nullptr && entry->first == handle)
     return *entry->second;
   {

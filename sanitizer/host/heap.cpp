@@ -4,6 +4,7 @@
 #include <atomic>
 #include <utility>
 
+#include "core/hash.hpp"
 #include "core/scan.hpp"
 #include "interpose/hook_scope.hpp"
 
@@ -20,7 +21,7 @@ constexpr uint64_t kMinRecordedBytesLater = 1024;
 constexpr uint64_t kMinStackBytes = 256;
 constexpr int64_t kSmallStackCredit = 4096;
 constexpr int64_t kLargeStackCredit = 65536;
-constexpr size_t kSlotBits = 12;
+constexpr int kSlotBits = 12;
 constexpr Address kBusy = 1;
 
 // A slot keeps the largest live array that hashes to it, or else the largest block.
@@ -53,9 +54,9 @@ void tell_watchers(Address start) {
   if (is_watched && !HookScope::active()) on_watched_free.load()(block);
 }
 
-size_t slot_of(Address address) { return address * 0x9E3779B97F4A7C15 >> (64 - kSlotBits); }
+size_t slot_of(Address address) { return hash_bits(address, kSlotBits); }
 
-uint8_t mark_of(Address address) { return address * 0x9E3779B97F4A7C15 >> (56 - kSlotBits); }
+uint8_t mark_of(Address address) { return hash_bits(address, kSlotBits + 8); }
 
 bool spend(std::atomic<int64_t>& credit, int64_t amount) {
   return credit.load(std::memory_order_relaxed) >= amount && credit.fetch_sub(amount) >= amount;

@@ -70,7 +70,7 @@ const char* definer_of(const void* function) {
 // True if `block` is CUDA's memory, which would have crashed or corrupted the C allocator.
 bool reports_wrong_free(void* block) {
   Engine* engine = Engine::if_in_use();
-  if (engine == nullptr || address_of(block) % 256 != 0 || HookScope::active() ||
+  if (engine == nullptr || block == nullptr || address_of(block) % 256 != 0 || HookScope::active() ||
       !engine->session().allocations.may_hold(address_of(block))) {
     return false;
   }

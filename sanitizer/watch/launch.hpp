@@ -9,13 +9,9 @@
 #include <vector>
 
 #include "core/backend.hpp"
+#include "core/hash.hpp"
 
 namespace gpucheck {
-
-constexpr uint64_t mix(uint64_t hash, uint64_t value) {
-  hash = (hash ^ value) * 0x9E3779B97F4A7C15;
-  return (hash ^ hash >> 29) + 1;
-}
 
 // An optimizer passes about this many to one kernel. Lists of that size must stay off the heap, where each such request
 // makes malloc tidy up all of the program's small blocks.

@@ -20,8 +20,7 @@ const StreamUse* ReuseWatch::unfinished_use(const Allocation& buffer, uint32_t s
 
 bool ReuseWatch::handed_out(Allocation& block) {
   const uint32_t home = block.born.stream;
-  const auto is_finished = [&](const AllocationPtr& freed) { return !unfinished_use(*freed, freed->born.stream); };
-  if (!freed_early_.empty()) std::erase_if(freed_early_, is_finished);
+  std::erase_if(freed_early_, [&](const AllocationPtr& freed) { return !unfinished_use(*freed, freed->born.stream); });
   const auto is_in_the_way = [&](const auto& freed) {
     return freed != nullptr && freed->allocator == Allocator::pool_block && !freed->is_live() &&
            freed->address < block.end() && block.address < freed->end() && unfinished_use(*freed, home) != nullptr;

@@ -20,8 +20,6 @@ struct LaunchOperand {
   uint32_t place = 0;  // what it has in common with its like in other launches; it grows along the operands
 };
 
-using LaunchOperands = boost::container::small_vector<LaunchOperand, kManyPointers>;
-
 // It has no references to its buffers, which would cost more than all else that most launches need.
 struct LaunchShape {
   LaunchShape(const Launch& launch, const Stack* stack, const AllocationMap& allocations);
@@ -30,7 +28,7 @@ struct LaunchShape {
   void hold();
   const Allocation* buffer_at(uint32_t place) const;
 
-  LaunchOperands operands;
+  boost::container::small_vector<LaunchOperand, kManyPointers> operands;
   std::vector<AllocationPtr> held;  // one for each operand, or none
   uint64_t site = 0;                // the kernel and the call site
   uint64_t signature = 0;           // with the shape class and the state of each pointer
