@@ -30,7 +30,4 @@ gpucheck_kernel_sources(accumulating_layer mistakes/accumulating_layer.cu)
 target_link_libraries(accumulating_layer PRIVATE gpucheck::nn)
 
 add_custom_target(demo_programs)
-add_dependencies(demo_programs mlp accumulating_layer gpucheck_command)
-if(TARGET gpucheck::sanitizer)
-  add_dependencies(demo_programs gpucheck::sanitizer)
-endif()
+add_dependencies(demo_programs mlp accumulating_layer gpucheck_command gpucheck_engine)
