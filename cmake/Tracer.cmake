@@ -7,9 +7,10 @@ if(CUDAToolkit_VERSION VERSION_LESS 13)
                       "gpucheck's packages, which also check programs of CUDA 12, or pass -DGPUCHECK_CUDA=OFF.")
 endif()
 
+# The toolkit's header goes with its cuda.h, and any of 13.x will do: a build works with every release of the library.
 find_path(GPUCHECK_SANITIZER_INCLUDE_DIR sanitizer_patching.h
-  HINTS "${CUDAToolkit_BIN_DIR}/../compute-sanitizer/include" "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13/include"
-  PATH_SUFFIXES compute-sanitizer/include)
+  HINTS "${CUDAToolkit_BIN_DIR}/.." "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13"
+  PATH_SUFFIXES compute-sanitizer/include include)
 if(NOT GPUCHECK_SANITIZER_INCLUDE_DIR)
   message(WARNING "gpucheck: NVIDIA's Sanitizer API was not found, so kernels will not be traced. Run "
                   "`make -C ${PROJECT_SOURCE_DIR} deps`, or set GPUCHECK_SANITIZER_INCLUDE_DIR.")

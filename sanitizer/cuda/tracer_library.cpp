@@ -34,10 +34,13 @@ fs::path literal(const fs::path& folder) {
 }
 
 void add_wheels(const fs::path& prefix, std::vector<fs::path>& paths) {
-  add_matches(literal(prefix) / "lib/python3*/*-packages/nvidia/cu*/lib" / kName, paths);
+  // The wheel has kept it in the first since 13.4.
+  for (const char* folder : {"compute-sanitizer", "lib"}) {
+    add_matches(literal(prefix) / "lib/python3*/*-packages/nvidia/cu*" / folder / kName, paths);
+  }
 }
 
-// The copy that was installed for gpucheck comes first. Next is the toolkit's, the likeliest to match the driver.
+// The copy that was installed for gpucheck comes first. Wheels come before toolkits, since they tend to be newer.
 std::vector<fs::path> candidates() {
   std::vector<fs::path> paths;
   if (Dl_info self{}; dladdr(reinterpret_cast<void*>(&candidates), &self) != 0) {
@@ -45,21 +48,25 @@ std::vector<fs::path> candidates() {
     const fs::path file = fs::canonical(self.dli_fname, error);
     if (!error) add_wheels(file.parent_path().parent_path(), paths);
   }
+  if (const fs::path built_with = GPUCHECK_BUILD_TRACER_DIR; built_with.is_absolute())
+    paths.push_back(built_with / kName);
+
+  std::vector<fs::path> toolkits;
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"}) {
     const char* root = std::getenv(variable);
     if (root == nullptr || *root != '/') continue;
-    paths.push_back(fs::path(root) / "compute-sanitizer" / kName);
     add_wheels(root, paths);
+    toolkits.emplace_back(root);
   }
-  paths.push_back(fs::path("/usr/local/cuda/compute-sanitizer") / kName);
-  paths.emplace_back(kName);
-  if (const fs::path built_with = GPUCHECK_BUILD_TRACER_DIR; built_with.is_absolute())
-    paths.push_back(built_with / kName);
-  add_matches(fs::path("/usr/local/cuda-*/compute-sanitizer") / kName, paths);
   // Where pip installs outside an environment.
   if (const char* home = std::getenv("HOME"); home != nullptr && *home == '/')
     add_wheels(fs::path(home) / ".local", paths);
   add_wheels("/usr/local", paths);
+
+  toolkits.emplace_back("/usr/local/cuda");
+  for (const fs::path& toolkit : toolkits) paths.push_back(toolkit / "compute-sanitizer" / kName);
+  paths.emplace_back(kName);
+  add_matches(fs::path("/usr/local/cuda-*/compute-sanitizer") / kName, paths);
   return paths;
 }
 

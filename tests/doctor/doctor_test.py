@@ -107,7 +107,7 @@ class Doctor(unittest.TestCase):
     def test_the_tracer_is_found_beside_an_installation(self):
         self.expect(self.result("tracer"), "warning", "no-tracer", "/no/such/tracer.so")
         built = Path(GPUCHECK).parent.parent
-        tracer = self.folder / "lib/python3.12/site-packages/nvidia/cu13/lib/libsanitizer-public.so"
+        tracer = self.folder / "lib/python3.12/site-packages/nvidia/cu13/compute-sanitizer/libsanitizer-public.so"
         tracer.parent.mkdir(parents=True)
         tracer.symlink_to(DRIVER)
         (self.folder / "bin").mkdir()
