@@ -29,3 +29,12 @@ def train(model, batches):
         optimizer.step()
     assert loss.isfinite()
     print("weights", digest(model.parameters()))
+
+
+def in_both_modes(work, *arguments):
+    """Runs `work` with the kernels that users get, and returns what it gives with those whose results repeat."""
+    torch._C._set_deterministic_algorithms(False)
+    work(*arguments)
+    torch._C._set_deterministic_algorithms(True, warn_only=True)
+    torch.manual_seed(0)
+    return work(*arguments)
