@@ -9,7 +9,7 @@ add_library(gpucheck_core STATIC
   core/ledger.cpp core/order.cpp core/ranges.cpp core/stack_cache.cpp
   watch/content_watch.cpp watch/flight_watch.cpp watch/reuse_watch.cpp watch/stall_watch.cpp watch/traffic.cpp
   watch/copy_watch.cpp watch/error_watch.cpp watch/launch.cpp watch/launch_watch.cpp watch/memory_watch.cpp
-  watch/operation_watch.cpp watch/signature.cpp watch/trace_watch.cpp)
+  watch/operation_watch.cpp watch/signature.cpp watch/trace_watch.cpp watch/trial_runs.cpp)
 find_package(Boost REQUIRED)
 find_path(GPUCHECK_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h
           HINTS ${CUDAToolkit_INCLUDE_DIRS} "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13/include")
@@ -18,7 +18,7 @@ target_link_libraries(gpucheck_core PUBLIC gpucheck_tables Boost::headers Thread
 
 add_library(gpucheck_engine SHARED
   host/fault_handler.cpp host/heap.cpp host/heap_hooks.cpp host/io_hooks.cpp host/process_addresses.cpp
-  host/clock_hooks.cpp host/static_data.cpp host/thread_stacks.cpp
+  host/clock_hooks.cpp host/signal_masks.cpp host/static_data.cpp host/thread_stacks.cpp
   interpose/c_api.cpp interpose/dlsym_hook.cpp interpose/engine.cpp interpose/hook_table.cpp
   interpose/loader_hooks.cpp interpose/real_symbols.cpp
   python/backward.cpp python/cupy_pool.cpp python/frames.cpp python/host_arrays.cpp python/imports.cpp
@@ -86,6 +86,7 @@ endfunction()
 target_sources(gpucheck_engine PRIVATE
   cuda/allocating.cpp cuda/blas_call.cpp cuda/context.cpp cuda/contexts.cpp cuda/driver.cpp cuda/driver_call.cpp
   cuda/event_stopwatch.cpp cuda/graph_model.cpp cuda/kernels.cpp cuda/trace_buffers.cpp cuda/tracer.cpp
+  cuda/traced_code.cpp cuda/hooks/interop_hooks.cpp
   cuda/hooks/allocation_hooks.cpp cuda/hooks/blas_hooks.cpp cuda/hooks/blas_lt_hooks.cpp cuda/hooks/context_hooks.cpp
   cuda/hooks/copy_hooks.cpp cuda/hooks/entry_hooks.cpp cuda/hooks/free_hooks.cpp cuda/hooks/graph_hooks.cpp
   cuda/hooks/launch_hooks.cpp cuda/hooks/profiler_hooks.cpp cuda/hooks/sync_hooks.cpp cuda/hooks/tensor_map_hooks.cpp
@@ -99,7 +100,8 @@ if(GPUCHECK_SANITIZER_INCLUDE_DIR)
   target_sources(gpucheck_engine PRIVATE cuda/tracer_library.cpp)
   target_include_directories(gpucheck_engine SYSTEM PRIVATE "${GPUCHECK_SANITIZER_INCLUDE_DIR}")
   find_path(GPUCHECK_TRACER_DIR libsanitizer-public.so NO_DEFAULT_PATH
-            HINTS "${GPUCHECK_SANITIZER_INCLUDE_DIR}/.." "${GPUCHECK_SANITIZER_INCLUDE_DIR}/../lib")
+            HINTS "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13" "${GPUCHECK_SANITIZER_INCLUDE_DIR}/.."
+            PATH_SUFFIXES compute-sanitizer lib)
   set_source_files_properties(cuda/tracer_library.cpp PROPERTIES
                               COMPILE_DEFINITIONS "GPUCHECK_BUILD_TRACER_DIR=\"${GPUCHECK_TRACER_DIR}\"")
 else()

@@ -37,6 +37,11 @@ Finding bad_free(Address address, const Allocation* buffer, Allocator deallocato
     return {Check::bad_free, stack, fmt::format("{} was given {:#x}, which is not a live allocation", used, address),
             "free only what the matching allocator returned, and start pointers as null."};
   }
+  if (buffer->freed_by_reset) {
+    return Finding(Check::bad_free, stack, "a buffer was freed after a reset of its device had already freed it",
+                   "free it before cudaDeviceReset. Members and locals are destroyed after the body that resets.")
+        .about(*buffer);
+  }
   if (!buffer->is_live()) {
     return Finding(Check::bad_free, stack, "a buffer was freed twice",
                    "give the buffer one owner: make its class move-only, or set the pointer to null when it is freed.")

@@ -33,6 +33,7 @@ class Judge {
       case HitKind::outside: return judge_outside(hit);
       case HitKind::overrun: return judge_overrun(hit);
       case HitKind::freed: return use_after_free(hit, launch_.buffers[hit.region], hit.lowest, hit.highest + hit.size);
+      case HitKind::misaligned: return judge_misaligned(hit);
       default: return judge_poison(hit);
     }
   }
@@ -72,6 +73,18 @@ class Judge {
     return {finding.about(*buffer, first, std::min(end, buffer->end())), hit, buffer};
   }
 
+  std::optional<AccessFault> judge_misaligned(const TraceHit& hit) const {
+    if (end_ != LaunchEnd::misaligned_address) return std::nullopt;
+    Finding finding(Check::cuda_error, launch_.stack,
+                    fmt::format("a kernel {} {} at a misaligned address ({:#x})", verb_of(hit),
+                                count_of(hit.size, "byte"), hit.address),
+                    "keep each value at a multiple of its size: pad the layout, or move it with memcpy.");
+    finding.notes.emplace_back("The kernel failed with CUDA_ERROR_MISALIGNED_ADDRESS, and so will every later call.");
+    const AllocationPtr buffer = hit.region < launch_.buffers.size() ? launch_.buffers[hit.region] : nullptr;
+    if (buffer) finding.about(*buffer, hit.address, hit.address + hit.size);
+    return AccessFault{finding, hit, buffer};
+  }
+
   AllocationPtr nearest_operand(Address address) const {
     AllocationPtr nearest;
     for (const AllocationPtr& operand : launch_.operands) {
@@ -83,8 +96,9 @@ class Judge {
 
   // Libraries load the aligned vector that holds the last element, which cannot fault, and mask the rest.
   bool is_masked_tail(const TraceHit& hit, const Allocation& buffer) const {
-    return launch_.library_kernel && !hit.writes && hit.lowest >= buffer.address &&
-           hit.highest + hit.size <= round_up(buffer.end(), kChunkBytes);
+    if (hit.writes || hit.lowest < buffer.address) return false;
+    if (hit.may_stop_short && hit.highest < buffer.end()) return true;
+    return launch_.library_kernel && hit.highest + hit.size <= round_up(buffer.end(), kChunkBytes);
   }
 
   // An atomic on a byte or a half is made of one on its whole word, which leaves the other bytes as they were.
@@ -161,13 +175,16 @@ class Judge {
     const AllocationPtr& buffer = launch_.buffers[hit.region];
     const bool finished = end_ == LaunchEnd::finished;
     const bool wrote = finished && (trace_.regions[hit.region].flags & TraceRegion::kWritten) != 0;
+    // The launch may itself have written the ordinary number that a cast had made of poison.
+    if (wrote && trace_.regions[hit.region].cast.mask != 0 && !trace_.regions[hit.region].cast.is_nan)
+      return std::nullopt;
     // Another process, or a graph's own copy, may have filled part of a buffer that looks untouched.
     const bool was_empty =
         launch_.was_fresh[hit.region] && hit.kind == HitKind::poison_wide && hit.lowest == buffer->address;
     const bool is_scratch = launch_.stack->is_stock() && buffer->allocated_at != nullptr &&
                             in_same_library_call(*buffer->allocated_at, *launch_.stack);
-    const PoisonUse use =
-        judge_poison_read({hit, trace_.evidence, finished, was_empty, wrote, launch_.library_kernel, is_scratch});
+    const PoisonUse use = judge_poison_read({hit, trace_.evidence, finished, was_empty, wrote, launch_.library_kernel,
+                                             is_scratch, launch_.is_cast, launch_.sees_staging});
     if (use == PoisonUse::harmless || buffer->reported_launch == launch_.number) return std::nullopt;
 
     Finding finding(Check::uninit_read, launch_.stack,
@@ -179,7 +196,7 @@ class Judge {
     const bool one_buffer = hit.lowest >= buffer->address && hit.highest < buffer->end();
     finding.about(*buffer, one_buffer ? hit.lowest : hit.address, (one_buffer ? hit.highest : hit.address) + hit.size);
     finding.freed_at = nullptr;
-    return AccessFault{finding, hit, buffer, use == PoisonUse::moved};
+    return AccessFault{finding, hit, buffer, use};
   }
 
   Session& session_;
@@ -190,26 +207,35 @@ class Judge {
 
 }  // namespace
 
-std::vector<AccessFault> check_kernel_accesses(Session& session, const TracedLaunch& launch, const TraceResult& trace,
-                                               LaunchEnd end) {
+std::vector<AccessFault> check_kernel_accesses(Session& session, const TracedLaunch& launch, const TraceTicket& ticket,
+                                               const TraceResult& trace, LaunchEnd end) {
   const Judge judge(session, launch, trace, end);
   std::vector<AccessFault> faults;
+  const auto add = [&](AccessFault fault) {
+    fault.finding.launch = launch.number;
+    KernelPlace& kernel = fault.finding.kernel.emplace(ticket.locate(fault.hit.pc));
+    kernel.block = std::to_array(fault.hit.block);
+    kernel.thread = std::to_array(fault.hit.thread);
+    kernel.strays_by_write = fault.hit.writes && fault.finding.check != Check::uninit_read;
+    // An unrolled loop makes the same mistake in many instructions.
+    const auto kind_of = [](const AccessFault& each) {
+      return std::tie(each.finding.check, each.buffer, each.use, each.finding.kernel->name,
+                      each.finding.kernel->strays_by_write);
+    };
+    if (std::ranges::none_of(faults, [&](const AccessFault& earlier) { return kind_of(earlier) == kind_of(fault); })) {
+      faults.push_back(std::move(fault));
+    }
+  };
   const TraceHit* unexplained = nullptr;
   for (const TraceHit& hit : trace.hits) {
-    std::optional<AccessFault> fault = judge.judge(hit);
-    if (!fault) {
-      if (hit.kind == HitKind::outside) unexplained = &hit;
-      continue;
+    if (std::optional<AccessFault> fault = judge.judge(hit)) {
+      add(std::move(*fault));
+    } else if (hit.kind == HitKind::outside) {
+      unexplained = &hit;
     }
-    // An unrolled loop makes the same mistake in many instructions.
-    const bool is_repeat = std::ranges::any_of(faults, [&](const AccessFault& earlier) {
-      return earlier.finding.check == fault->finding.check && earlier.buffer == fault->buffer &&
-             earlier.only_moved == fault->only_moved;
-    });
-    if (!is_repeat) faults.push_back(std::move(*fault));
   }
   if (end == LaunchEnd::bad_address && faults.empty() && unexplained != nullptr) {
-    faults.push_back(judge.wild_access(*unexplained));
+    add(judge.wild_access(*unexplained));
   }
   return faults;
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "checks/poison_read.hpp"
 #include "core/backend.hpp"
 #include "core/session.hpp"
 
@@ -18,19 +19,21 @@ struct TracedLaunch {
   std::vector<AllocationPtr> buffers;  // one for each region of the trace
   std::vector<bool> was_fresh;
   std::vector<AllocationPtr> operands;  // those that its arguments point to
+  bool is_cast = false;
+  bool sees_staging = false;
 };
 
-enum class LaunchEnd { finished, bad_address, other_failure };
+enum class LaunchEnd { finished, bad_address, misaligned_address, other_failure };
 
 struct AccessFault {
   Finding finding;
   TraceHit hit;
   AllocationPtr buffer;
-  bool only_moved = false;
+  PoisonUse use = PoisonUse::used;
 };
 
-// Call it with the session's lock held. The findings lack only the kernel's place.
-std::vector<AccessFault> check_kernel_accesses(Session& session, const TracedLaunch& launch, const TraceResult& trace,
-                                               LaunchEnd end);
+// One finding for each kind of fault that a kernel has in a buffer. Call it with the session's lock held.
+std::vector<AccessFault> check_kernel_accesses(Session& session, const TracedLaunch& launch, const TraceTicket& ticket,
+                                               const TraceResult& trace, LaunchEnd end);
 
 }  // namespace gpucheck

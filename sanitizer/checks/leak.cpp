@@ -10,6 +10,19 @@ namespace {
 
 constexpr uint64_t kMinGrowthSteps = 512;
 constexpr Seconds kMinGrowthTime{30};
+// Two could be a double buffer.
+constexpr size_t kMinAbandonedAtReset = 3;
+
+std::vector<std::vector<AllocationPtr>> by_site(const std::vector<AllocationPtr>& live) {
+  std::map<const Stack*, size_t> index_of_site;
+  std::vector<std::vector<AllocationPtr>> sites;
+  for (const AllocationPtr& buffer : live) {
+    const size_t index = index_of_site.try_emplace(buffer->allocated_at, sites.size()).first->second;
+    sites.resize(std::max(sites.size(), index + 1));
+    sites[index].push_back(buffer);
+  }
+  return sites;
+}
 
 Finding leak_of(const std::vector<AllocationPtr>& buffers, std::string_view what_happened) {
   uint64_t bytes = 0;
@@ -27,21 +40,31 @@ Finding leak_of(const std::vector<AllocationPtr>& buffers, std::string_view what
 
 std::vector<Finding> leaks_at_exit(const std::vector<AllocationPtr>& live,
                                    const std::function<bool(const Allocation&)>& held_by_global) {
-  std::map<const Stack*, size_t> index_of_site;
-  std::vector<std::vector<AllocationPtr>> sites;
-  for (const AllocationPtr& buffer : live) {
-    const size_t index = index_of_site.try_emplace(buffer->allocated_at, sites.size()).first->second;
-    sites.resize(std::max(sites.size(), index + 1));
-    sites[index].push_back(buffer);
-  }
   std::vector<Finding> findings;
-  for (const auto& buffers : sites) {
+  for (const auto& buffers : by_site(live)) {
     Finding& finding = findings.emplace_back(leak_of(buffers, "were never freed"));
     // CUDA shuts down before the destructors of early statics run, and the frees that they make never reach us.
     if (std::ranges::all_of(buffers, [&](const AllocationPtr& buffer) { return held_by_global(*buffer); })) {
       finding.severity = Severity::advice;
       finding.notes.emplace_back("A static variable still points to the memory, so it may be meant to last.");
     }
+  }
+  return findings;
+}
+
+std::vector<Finding> leaks_at_reset(const std::vector<AllocationPtr>& live) {
+  std::vector<Finding> findings;
+  for (auto& buffers : by_site(live)) {
+    std::ranges::sort(buffers, {}, &Allocation::allocated_tick);
+    // Each was used on its own step, and never after the next had been allocated.
+    size_t abandoned = 0;
+    for (size_t i = 0; i + 1 < buffers.size(); ++i) {
+      const uint64_t used = buffers[i]->last_use_tick();
+      if (used != 0 && used <= buffers[i + 1]->allocated_tick) ++abandoned;
+    }
+    if (abandoned + 1 < kMinAbandonedAtReset || 2 * abandoned < buffers.size()) continue;
+    Finding& finding = findings.emplace_back(leak_of(buffers, "piled up until the device was reset"));
+    finding.notes.emplace_back("The reset freed them, but a longer run would have needed ever more memory.");
   }
   return findings;
 }

@@ -12,6 +12,9 @@ namespace gpucheck {
 std::vector<Finding> leaks_at_exit(const std::vector<AllocationPtr>& live,
                                    const std::function<bool(const Allocation&)>& held_by_global);
 
+// A program may leave its buffers for a reset of the device to free, but not one more on every step.
+std::vector<Finding> leaks_at_reset(const std::vector<AllocationPtr>& live);
+
 // Tells a place whose allocations pile up from one that loads a data set, which is quick and launches little.
 class GrowthWatch {
  public:

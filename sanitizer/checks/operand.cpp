@@ -54,7 +54,8 @@ std::optional<Finding> check_tensor_map(const Allocation& buffer, const Extent& 
                   "write or upload the whole buffer before this launch, or allocate it zeroed.");
   finding.severity = Severity::warning;
   finding.notes.emplace_back(
-      "The tensor copy engine cannot be traced. The launch stored nothing there, so it is taken to have loaded it.");
+      "These loads by the tensor copy engine were not traced. The launch stored nothing there, so it is taken to have "
+      "loaded it.");
   finding.about(buffer, after.first, after.end).freed_at = nullptr;
   return finding;
 }

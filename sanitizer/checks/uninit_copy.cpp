@@ -33,6 +33,12 @@ std::optional<Finding> check_copied_bytes(Check check, const ScanResult& scan, c
                                         scan.counts.first - scanned.address, scan.counts.end - scanned.address));
   }
   finding.freed_at = nullptr;
+  if (const bool is_field = is_unset_field(scan, scanned); is_field || is_rounding_of_size(scan, scanned)) {
+    finding.severity = Severity::advice;
+    finding.notes.emplace_back(is_field
+                                   ? "They are the same part of every record, which does no harm unless it is used."
+                                   : "They look like the rounding of a size, which does no harm unless they are used.");
+  }
   return finding;
 }
 

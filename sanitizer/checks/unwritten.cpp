@@ -1,6 +1,7 @@
 #include "checks/unwritten.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <optional>
 #include <vector>
@@ -13,6 +14,15 @@ constexpr uint64_t kMaxLoneStructWords = 64;
 // A gap at the very end could as well be an off-by-one, or a matrix's last column, so it passes only in small structs.
 constexpr uint64_t kMaxTailPaddedWords = 16;
 constexpr uint64_t kMaxLoneTailPaddedWords = 8;
+// With fewer records, or in a longer one, a gap at the end could as well be the right edge of a small matrix.
+constexpr uint64_t kMinRecords = 8;
+constexpr uint64_t kMaxTailUnsetWords = 64;
+// Sizes are rounded to a page at most. A tail of one element is likelier an off-by-one, and one that begins after whole
+// blocks of threads, or is a simple fraction of the buffer, is likelier a wrong grid or a wrong element size.
+constexpr uint64_t kMaxRoundingBytes = 4096;
+constexpr uint64_t kMaxElementBytes = 8;
+constexpr uint64_t kBlockBytes = 512;
+constexpr uint64_t kMaxSimpleFraction = 8;
 
 // Padding of a word or more comes before an 8- or 16-byte boundary, and is shorter than that alignment.
 bool is_padded_layout(const std::vector<bool>& unwritten, uint64_t max_tail_padded_words) {
@@ -65,6 +75,32 @@ bool holds_poison(const ScanResult& scan, const Extent& scanned) {
   if (counts.solid_chunks != 0 || counts.lookalikes == 0) return true;
   const bool dense_with_lookalikes = counts.lookalikes * 64 > scanned.bytes() / 4;
   return counts.pairs != 0 && !dense_with_lookalikes;
+}
+
+bool is_unset_field(const ScanResult& scan, const Extent& scanned) {
+  if (!scanned.is_contiguous()) return false;
+  const uint64_t first = (scan.counts.first - scanned.address) / 4;
+  const uint64_t words = scanned.row_bytes / 4;
+  for (uint64_t period = 2; period <= std::min(kMaxStructWords, words / kMinRecords); ++period) {
+    const auto layout = words % period == 0 ? repeating_layout(scan, scanned, first, period) : std::nullopt;
+    if (!layout) continue;
+    const auto unset = static_cast<uint64_t>(std::count(layout->begin(), layout->end(), true));
+    const bool is_only_at_end = std::is_sorted(layout->begin(), layout->end());
+    // Rows that are missing altogether add to the count.
+    return unset < period && scan.counts.found <= unset * (words / period) &&
+           (!is_only_at_end || period <= kMaxTailUnsetWords);
+  }
+  return false;
+}
+
+bool is_rounding_of_size(const ScanResult& scan, const Extent& scanned) {
+  const uint64_t bytes = scanned.bytes();
+  const uint64_t tail = 4 * scan.counts.found;
+  if (!scanned.is_contiguous() || scan.counts.first + tail != scanned.end()) return false;
+  const uint64_t unit = std::min(uint64_t{1} << std::countr_zero(bytes), kMaxRoundingBytes);
+  const bool is_simple_fraction = bytes % tail == 0 && bytes / tail <= kMaxSimpleFraction;
+  return tail < unit && tail > kMaxElementBytes && 2 * tail < bytes && (bytes - tail) % kBlockBytes != 0 &&
+         !is_simple_fraction;
 }
 
 bool is_struct_padding(const ScanResult& scan, const Extent& scanned) {

@@ -11,4 +11,10 @@ bool holds_poison(const ScanResult& scan, const Extent& scanned);
 // True if the poison lies where a compiler would put padding, in one struct or in an array of them.
 bool is_struct_padding(const ScanResult& scan, const Extent& scanned);
 
+// True if it is the same fields of every record in an array.
+bool is_unset_field(const ScanResult& scan, const Extent& scanned);
+
+// True if it is a tail that rounding the size up would leave.
+bool is_rounding_of_size(const ScanResult& scan, const Extent& scanned);
+
 }  // namespace gpucheck

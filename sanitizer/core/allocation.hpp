@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/extent.hpp"
+#include "core/scan.hpp"
 #include "core/stacks.hpp"
 
 namespace gpucheck {
@@ -81,12 +82,15 @@ struct Allocation {
   bool fill_is_queued = false;
   bool scan_is_paid = false;
   bool freed_fill = false;
+  bool freed_by_reset = false;
+  bool is_in_cache = false;  // of a caching allocator, to which the program has given it back
 
   FillSite* site = nullptr;
   const Stack* allocated_at = nullptr;
   const Stack* written_at = nullptr;
   uint64_t allocated_launch = 0;  // launches made before it was allocated
   uint64_t used_launch = 0;
+  uint64_t allocated_tick = 0;
   std::vector<std::shared_ptr<CopyRecord>> copies;  // the latest of each part, oldest first
 
   // For memory that is allocated in stream order.
@@ -103,7 +107,9 @@ struct Allocation {
   uint64_t reported_launch = 0;  // the declared launch whose read of poison has been reported
   uint64_t row_bytes = 0;        // these two are set for pitched memory
   uint64_t pitch = 0;
-  // A kernel moved poison in here. That becomes a finding only if the poison is then used.
+  CastPoison cast_poison;
+  uint64_t cast_tick = 0;  // of the launch that made it
+                           // A kernel moved poison in here. That becomes a finding only if the poison is then used.
   std::shared_ptr<const Finding> poison_moved_in;
   std::string name;
   // The tensor copy engine was given this part of it. No trace sees that engine's loads and stores.
@@ -114,6 +120,7 @@ struct Allocation {
   bool is_live() const { return life == Life::live; }
   Extent whole() const { return {address, bytes}; }
   Extent red_zone_extent() const { return {end(), red_zone}; }
+  uint64_t last_use_tick() const { return std::max({uses[0].stamp.tick, uses[1].stamp.tick, uses[2].stamp.tick}); }
   // Without the padding of pitched rows.
   Extent payload() const { return pitch == 0 ? whole() : Extent{address, row_bytes, bytes / pitch, pitch}; }
 
@@ -121,14 +128,30 @@ struct Allocation {
   void note_write(const Extent& written, const Stack* stack) {
     fresh = false;
     written_at = stack;
+    if (!cast_poison.is_nan) cast_poison = {};
     if (written.is_contiguous() && written.address <= address + written_prefix) {
       written_prefix = std::max(written_prefix, written.end() - address);
     }
     if (written_prefix >= bytes || (written.address == address && written.bytes() >= payload().bytes())) {
-      may_hold_poison = unpoisoned = false;
+      note_no_poison();
+      unpoisoned = false;
       poison_moved_in = nullptr;
     }
   }
+
+  void note_cast_poison(const CastPoison& made, Stamp cast) {
+    if (!judged) return;
+    note_poison();
+    cast_poison = made;
+    cast_tick = cast.tick;
+  }
+
+  void note_no_poison() {
+    may_hold_poison = false;
+    cast_poison = {};
+  }
+
+  Job scan_of(const Extent& part) const { return {Job::Kind::scan, 0, part, cast_poison}; }
 
   void note_poison() {
     may_hold_poison = true;

@@ -12,6 +12,7 @@
 #include "core/finding.hpp"
 #include "core/scan.hpp"
 #include "core/trace_data.hpp"
+#include "core/trace_result.hpp"
 
 namespace gpucheck {
 
@@ -31,12 +32,8 @@ class Ticket {
 class ScanTicket : public Ticket {
  public:
   virtual const ScanResult& result(size_t job) const = 0;
-};
-
-struct TraceResult {
-  std::vector<TraceHit> hits;        // in the order in which they happened
-  std::vector<TraceRegion> regions;  // empty unless the launch ran to its end
-  TraceEvidence evidence{};
+  // For a submission that only fills: what has not begun by now will do nothing.
+  virtual void cancel() {}
 };
 
 class TraceTicket : public Ticket {
@@ -67,6 +64,10 @@ class Backend {
   virtual ~Backend() = default;
   virtual const std::string& name() const = 0;
   virtual bool reads_pageable_memory() const { return false; }
+  // A launch with fewer blocks leaves room for a kernel of ours.
+  virtual uint64_t multiprocessors() const { return UINT64_MAX; }
+  // Completes with all that has been queued so far. Null if that cannot be asked now.
+  virtual std::unique_ptr<Ticket> idle() { return nullptr; }
   // These queue up to kMaxJobs jobs, and return false or null if they could not.
   virtual bool fill(void* stream, std::span<const Job> jobs) = 0;
   virtual std::shared_ptr<ScanTicket> submit(void* stream, std::span<const Job> jobs) = 0;

@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <optional>
 #include <string_view>
@@ -37,6 +38,37 @@ std::string_view string_at(std::span<const char> image, const std::vector<Elf64_
 }
 
 }  // namespace
+
+bool marks_unused_lanes(std::span<const char> image) {
+  // Before version 8 of the ABI, e_version was the toolkit's.
+  const auto header = read_at<Elf64_Ehdr>(image, 0);
+  return header && (header->e_ident[EI_ABIVERSION] >= 8 || header->e_version >= 123);
+}
+
+Places blind_exchanges(std::span<const char> image) {
+  // The same from Turing to Blackwell, as the tests check against the compiler.
+  using Instruction = std::array<uint64_t, 2>;
+  const auto is_blind_exchange = [](const Instruction& bits) {
+    constexpr uint64_t kGlobalAtomic = 0x1A8, kGenericAtomic = 0x18A, kExchange = 8, kZeroRegister = 0xFF;
+    const uint64_t opcode = bits[0] & 0x1FF;
+    return (opcode == kGlobalAtomic || opcode == kGenericAtomic) && (bits[1] >> 23 & 0xF) == kExchange &&
+           (bits[0] >> 16 & 0xFF) == kZeroRegister;
+  };
+  constexpr std::string_view kCodePrefix = ".text.";
+  Places places;
+  const auto header = read_at<Elf64_Ehdr>(image, 0);
+  const std::vector<Elf64_Shdr> sections = header ? sections_of(image, *header) : std::vector<Elf64_Shdr>{};
+  for (const Elf64_Shdr& section : sections) {
+    const std::string_view name = string_at(image, sections, header->e_shstrndx, section.sh_name);
+    if (!name.starts_with(kCodePrefix)) continue;
+    for (uint64_t at = 0; at < section.sh_size; at += sizeof(Instruction)) {
+      const auto instruction = read_at<Instruction>(image, section.sh_offset + at);
+      if (!instruction) break;
+      if (is_blind_exchange(*instruction)) places.emplace(name.substr(kCodePrefix.size()), at);
+    }
+  }
+  return places;
+}
 
 bool has_line_table(std::span<const char> image) {
   const auto header = read_at<Elf64_Ehdr>(image, 0);

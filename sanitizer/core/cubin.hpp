@@ -1,6 +1,8 @@
 // The little that the engine reads from device code, which is ELF. The command reads the line tables.
 #pragma once
 
+#include <cstdint>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,5 +11,13 @@ namespace gpucheck::cubin {
 
 bool has_line_table(std::span<const char> image);
 std::vector<std::string> function_names(std::span<const char> image);
+
+// Whether its compiler was one that marks the unused lanes of a vector load: CUDA 12.3 or later.
+bool marks_unused_lanes(std::span<const char> image);
+
+// The function and the offset of each atomic exchange whose old value is thrown away, which makes it a store. The
+// Sanitizer API says so only from 13.4 on, and never for the exchanges with which a kernel publishes a tensor map.
+using Places = std::set<std::pair<std::string, uint64_t>>;
+Places blind_exchanges(std::span<const char> image);
 
 }  // namespace gpucheck::cubin

@@ -21,6 +21,7 @@ struct KernelPlace {
   std::string cubin;  // a file in the journal's folder, if the code has line information
   std::string function;
   uint64_t offset = 0;
+  bool strays_by_write = false;  // so that a stray read does not stand for it
 };
 
 struct BufferFacts {

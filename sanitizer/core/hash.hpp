@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include "core/poison.hpp"
 
 namespace gpucheck {
 
@@ -11,7 +12,7 @@ inline constexpr uint64_t kHashFactor = 0x9E3779B97F4A7C15;
 // A hash of 1 to 64 bits, for the index into a table. A longer one starts with the shorter one.
 constexpr size_t hash_bits(uint64_t key, int bits) { return key * kHashFactor >> (64 - bits); }
 
-constexpr uint64_t hash_step(uint64_t hash, uint64_t value) {
+GPUCHECK_HOST_DEVICE constexpr uint64_t hash_step(uint64_t hash, uint64_t value) {
   hash = (hash ^ value) * kHashFactor;
   return hash ^ hash >> 29;
 }

@@ -93,10 +93,14 @@ Tally& Journal::open() {
 }
 
 void Journal::append(const std::string& line, bool wait_until_reported) {
-  const Tally& shared = tally();
+  Tally& shared = tally();
   const std::lock_guard lock(mutex_);
-  if (!has_reader()) return;
+  if (!has_reader()) {
+    if (shared[Counter::records_lost] != 0) ++shared[Counter::records_lost];
+    return;
+  }
   if (!append_to(fmt::format("{}/{}.journal", folder_, stem_), line)) {
+    ++shared[Counter::records_lost];
     folder_.clear();
     return;
   }

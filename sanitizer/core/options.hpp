@@ -23,6 +23,9 @@ enum class ColorMode { automatic, always, never };
 inline constexpr std::array<const char*, 5> kRankVariables = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
                                                               "SLURM_PROCID"};
 
+// The exit status of a run in which gpucheck itself failed.
+inline constexpr int kOwnFailureStatus = 125;
+
 struct KernelPattern;
 
 // The kernels that the uses of one option name.

@@ -41,6 +41,7 @@ class Order {
   // Whether `work` ends before anything that is queued on `stream` from now on.
   bool precedes(Stamp work, uint32_t stream) const { return is_awaited(work) || covers(streams_[stream].seen, work); }
 
+  uint64_t latest_tick() const { return ticks_; }
   bool has_many_streams() const { return streams_.size() > 1; }
   // Empty once the stream is destroyed.
   Queue queue_of(Stamp work) const;

@@ -8,16 +8,26 @@
 
 #include "core/backend.hpp"
 #include "core/ranges.hpp"
+#include "core/reporter.hpp"
 
 namespace gpucheck {
 
 // Scans and traces whose results have yet to be judged. Only `empty` is thread-safe.
 class PendingWork {
  public:
-  // `judge` gets false if the work will never finish.
+  explicit PendingWork(Sink& sink) : sink_(sink) {}
+
+  // `judge` gets false if the work will never finish. It counts as unfinished until it has been judged, so that even a
+  // process which ends without warning leaves a true count.
   void add(const Backend* backend, std::shared_ptr<Ticket> ticket, std::function<void(bool finished)> judge) {
-    items_.push_back({backend, std::move(ticket), std::move(judge), current_ranges()});
-    count_ = items_.size();
+    Tally::Cell& unfinished = sink_.tally()[Counter::checks_unfinished];
+    ++unfinished;
+    push({backend, std::move(ticket), std::move(judge), current_ranges(), &unfinished});
+  }
+
+  // The same for work without which no fault is missed.
+  void add_optional(const Backend* backend, std::shared_ptr<Ticket> ticket, std::function<void(bool finished)> judge) {
+    push({backend, std::move(ticket), std::move(judge), current_ranges(), nullptr});
   }
 
   bool empty() const { return count_.load(std::memory_order_relaxed) == 0; }
@@ -59,12 +69,21 @@ class PendingWork {
     std::shared_ptr<Ticket> ticket;
     std::function<void(bool)> verdict;
     Ranges ranges;
+    Tally::Cell* unfinished;
 
     void judge(bool finished) const {
       const RangesAsThen as_then(ranges);
       verdict(finished);
+      if (finished && unfinished != nullptr) --*unfinished;
     }
   };
+
+  void push(Item item) {
+    items_.push_back(std::move(item));
+    count_ = items_.size();
+  }
+
+  Sink& sink_;
 
   std::deque<Item> items_;
   std::atomic<size_t> count_{0};

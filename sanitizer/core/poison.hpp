@@ -18,11 +18,15 @@ struct Tags {
   uint32_t freed;
   uint32_t red_zone;
 
-  // What an unwritten host fp64 becomes as fp32, which keeps the top of its payload. NumPy's arrays start as fp64.
-  GPUCHECK_HOST_DEVICE uint32_t narrowed_host() const { return 0x7F800000U | (host & 0xFFFFFU) << 3 | host >> 29; }
+  // A cast between fp64 and fp32 keeps the top of a NaN's payload. These give an fp32, and the upper word of an fp64.
+  GPUCHECK_HOST_DEVICE static uint32_t narrowed(uint32_t tag) {
+    return 0x7F800000U | (tag & 0xFFFFFU) << 3 | tag >> 29;
+  }
+  GPUCHECK_HOST_DEVICE static uint32_t widened(uint32_t tag) { return 0x7FF00000U | (tag & 0x7FFFFFU) >> 3; }
 
+  // NumPy's arrays start as fp64, and are often narrowed on the host.
   GPUCHECK_HOST_DEVICE bool is_unwritten(uint32_t word) const {
-    return word == fresh || word == host || word == narrowed_host();
+    return word == fresh || word == host || word == narrowed(host);
   }
 
   // Random bits fall in the tags' range once in 1,024 words. Ordinary floats and integers, with their usual NaNs and
@@ -42,6 +46,16 @@ constexpr Tags tags_for_seed(uint64_t seed) {
   };
   return {tag(0), tag(1), tag(2), tag(3)};
 }
+
+// What a cast to another type made of poison. It stands for poison in the one buffer that the cast wrote.
+struct CastPoison {
+  uint64_t bits = 0;  // of 8 aligned bytes
+  uint64_t mask = 0;  // which of them are known; 0 if no cast brought poison in
+  // Anything else, such as the 0 that an integer gets, could as well be data once the buffer has been written.
+  bool is_nan = false;
+
+  GPUCHECK_HOST_DEVICE bool matches(uint64_t bytes) const { return mask != 0 && (bytes & mask) == bits; }
+};
 
 // A tag lies on aligned words, wherever a fill starts.
 GPUCHECK_HOST_DEVICE uint8_t tag_byte(uint32_t tag, uint64_t address) {

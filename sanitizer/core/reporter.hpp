@@ -60,7 +60,7 @@ class Reporter {
     State state;
     Severity severity;
   };
-  using Key = std::tuple<Check, const Stack*, const Stack*, std::string>;
+  using Key = std::tuple<Check, Severity, const Stack*, const Stack*, std::string>;
 
   std::optional<size_t> record(Finding& finding, State state);
   void count(Severity severity);

@@ -16,7 +16,7 @@ void verify_row(Address begin, Address end, uint32_t tag, int64_t view, ScanCoun
   }
 }
 
-void scan_row(Address begin, Address end, const Tags& tags, int64_t view, ScanCounts& counts) {
+void scan_row(Address begin, Address end, const Tags& tags, const CastPoison& cast, int64_t view, ScanCounts& counts) {
   for (Address at = begin / kChunkBytes * kChunkBytes; at < end; at += kChunkBytes) {
     Chunk chunk{};
     if (at >= begin && at + kChunkBytes <= end) {
@@ -26,7 +26,7 @@ void scan_row(Address begin, Address end, const Tags& tags, int64_t view, ScanCo
       std::memcpy(reinterpret_cast<char*>(&chunk) + (from - at), pointer_to(from + view),
                   std::min(at + kChunkBytes, end) - from);
     }
-    scan_chunk(chunk, at, begin, end, tags, counts);
+    scan_chunk(chunk, at, begin, end, tags, cast, counts);
   }
 }
 
@@ -62,7 +62,7 @@ ScanResult run_on_cpu(const Job& job, const Tags& tags, int64_t view_offset) {
     switch (job.kind) {
       case Job::Kind::fill: fill_on_cpu(begin + view_offset, end + view_offset, job.tag); break;
       case Job::Kind::verify: verify_row(begin, end, job.tag, view_offset, result.counts); break;
-      case Job::Kind::scan: scan_row(begin, end, tags, view_offset, result.counts); break;
+      case Job::Kind::scan: scan_row(begin, end, tags, job.cast, view_offset, result.counts); break;
       case Job::Kind::hash:
         result.counts.hash = hash_row(pointer_to<const char>(begin + view_offset), end - begin);
         break;
@@ -70,9 +70,9 @@ ScanResult run_on_cpu(const Job& job, const Tags& tags, int64_t view_offset) {
   }
   if (job.kind == Job::Kind::scan && result.counts.found != 0) {
     result.sample_words = words_to_sample(extent, result.counts.first);
-    const auto* words = pointer_to<const uint32_t>(result.counts.first + view_offset);
+    const Address first = result.counts.first + view_offset;
     for (uint32_t i = 0; i < result.sample_words; ++i) {
-      if (tags.is_unwritten(words[i])) result.sample[i / 32] |= 1U << (i % 32);
+      if (is_unwritten_at(first + uint64_t{4} * i, tags, job.cast)) result.sample[i / 32] |= 1U << (i % 32);
     }
   }
   return result;

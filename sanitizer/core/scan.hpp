@@ -19,6 +19,7 @@ struct Job {
   Kind kind;
   uint32_t tag;
   Extent extent;
+  CastPoison cast;  // a scan looks for this too
 };
 
 inline constexpr uint32_t kMaxJobs = 8;  // in one submission
@@ -54,12 +55,20 @@ struct alignas(kChunkBytes) Chunk {
   uint32_t words[4];  // NOLINT(modernize-avoid-c-arrays): device code
 };
 
+GPUCHECK_HOST_DEVICE bool has_nan_word(const Chunk& chunk) {
+  bool any = false;
+  for (const uint32_t word : chunk.words) any |= word >> 22 == 0x1FF;
+  return any;
+}
+
 // Counts the words of the aligned chunk at `at` that lie wholly inside [begin, end).
-GPUCHECK_HOST_DEVICE void scan_chunk(const Chunk& chunk, Address at, Address begin, Address end, const Tags& tags,
-                                     ScanCounts& counts) {
-  bool any_nan = false;
-  for (const uint32_t word : chunk.words) any_nan |= word >> 22 == 0x1FF;
-  if (!any_nan) return;
+GPUCHECK_HOST_DEVICE void scan_chunk(Chunk chunk, Address at, Address begin, Address end, const Tags& tags,
+                                     const CastPoison& cast, ScanCounts& counts) {
+  for (uint32_t i = 0; i < 4; i += 2) {
+    if (cast.matches(uint64_t{chunk.words[i + 1]} << 32 | chunk.words[i]))
+      chunk.words[i] = chunk.words[i + 1] = tags.fresh;
+  }
+  if (!has_nan_word(chunk)) return;
 
   uint32_t mask = 0;
   for (uint32_t i = 0; i < 4; ++i) {
@@ -82,6 +91,17 @@ GPUCHECK_HOST_DEVICE uint64_t hash_of_word(uint32_t word, uint64_t index) {
   uint64_t bits = (index * 0x9E3779B97F4A7C15 ^ word) * 0xD6E8FEB86659FD93;
   bits ^= bits >> 32;
   return bits * 0xD6E8FEB86659FD93;
+}
+
+// Volatile, so that it sees what another multiprocessor has just written.
+template <class T>
+GPUCHECK_HOST_DEVICE T current(const T* cell) {
+  return *static_cast<const volatile T*>(cell);
+}
+
+GPUCHECK_HOST_DEVICE bool is_unwritten_at(Address word, const Tags& tags, const CastPoison& cast) {
+  return tags.is_unwritten(current(pointer_to<const uint32_t>(word))) ||
+         (cast.mask != 0 && cast.matches(current(pointer_to<const uint64_t>(word / 8 * 8))));
 }
 
 GPUCHECK_HOST_DEVICE uint32_t words_to_sample(const Extent& extent, Address first) {

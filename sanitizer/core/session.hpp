@@ -9,6 +9,7 @@
 #include "core/allocation_map.hpp"
 #include "core/backend.hpp"
 #include "core/budget.hpp"
+#include "core/kernel_room.hpp"
 #include "core/ledger.hpp"
 #include "core/options.hpp"
 #include "core/order.hpp"
@@ -104,6 +105,29 @@ struct Session {
     pending.judge_all();
   }
 
+  // Whether a job may go on `queue`, at `work`, where the program has no kernel. It may let go of the lock.
+  bool finds_room(Queue queue, Stamp work, std::unique_lock<std::mutex>& lock) {
+    if (room.is_certain(order, *queue.backend, work)) return true;
+    lock.unlock();
+    std::unique_ptr<Ticket> idle = queue.backend->idle();
+    const bool is_idle = idle && (traces_all ? patience.wait_for(*idle) : idle->wait(Seconds{0}));
+    idle.reset();
+    lock.lock();
+    return is_idle;
+  }
+
+  // The engine has been given these addresses for itself, so a stale pointer to them must not reach the driver.
+  void taken_by_engine(const Extent& memory) {
+    const std::lock_guard lock(mutex);
+    const auto is_there = [&](const Allocation& freed) {
+      return freed.life == Life::released && spans_meet(freed.whole(), memory);
+    };
+    for (const AllocationPtr& freed : allocations.outer(is_there)) {
+      freed->life = Life::held;
+      freed->freed_fill = false;
+    }
+  }
+
   // What lies at `address`, or null for pageable host memory and wild pointers. Call it with the lock held.
   AllocationPtr locate(Address address) {
     AllocationPtr tracked = allocations.find(address);
@@ -128,7 +152,8 @@ struct Session {
 
   // Reports the use of a buffer's poison, and with it the kernel that moved the poison there.
   void report_poison(Finding finding, Allocation& buffer) {
-    if (const auto source = std::exchange(buffer.poison_moved_in, nullptr)) reporter.report(*source);
+    if (finding.severity != Severity::advice && buffer.poison_moved_in)
+      reporter.report(*std::exchange(buffer.poison_moved_in, nullptr));
     reporter.report(std::move(finding));
   }
 
@@ -146,8 +171,9 @@ struct Session {
   std::mutex mutex;
   AllocationMap allocations;
   SiteTable<FillSite> fill_sites;
-  PendingWork pending;
+  PendingWork pending{sink};
   Order order;
+  KernelRoom room;
   Ledger ledger;
   Budget scan_budget;
   Budget trace_budget;

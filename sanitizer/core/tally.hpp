@@ -29,12 +29,20 @@ enum class Counter {
   errors,
   warnings,
   findings_dropped,
+  allocations_unpoisoned,
+  checks_unfinished,
+  traces_overflowed,
+  races_unwatched,
+  calls_unchecked,
+  devices_unchecked,
+  records_lost,
 };
 
 struct CounterInfo {
   Counter counter;
   std::string_view key;  // under "coverage" in the JSON report
   std::string_view meaning;
+  std::string_view gap;  // for a count of things left undone, what the summary puts before it
 };
 
 inline constexpr auto kCounters = std::to_array<CounterInfo>({
@@ -59,6 +67,23 @@ inline constexpr auto kCounters = std::to_array<CounterInfo>({
     {Counter::errors, "errors", "Distinct findings of severity error."},
     {Counter::warnings, "warnings", "Distinct findings of severity warning."},
     {Counter::findings_dropped, "findings_dropped", "Findings past the limit on distinct findings in a process."},
+    {Counter::allocations_unpoisoned, "allocations_unpoisoned",
+     "Allocations that should have had poison, but that the budget or a busy device left without."},
+    {Counter::checks_unfinished, "checks_unfinished",
+     "Scans, traces and looks at red zones that were due, and never gave an answer.",
+     "Checks that never gave an answer"},
+    {Counter::traces_overflowed, "traces_overflowed", "Traces with more suspect accesses than their tables hold.",
+     "Traces that had to drop suspect accesses"},
+    {Counter::races_unwatched, "races_unwatched",
+     "Asynchronous copies and freed blocks that were not watched for races, since too many were at once.",
+     "Copies and freed blocks that were not watched for races"},
+    {Counter::calls_unchecked, "calls_unchecked",
+     "Calls and faults that the engine let pass, because its hook failed or its lock stayed busy.",
+     "Calls that gpucheck failed to check"},
+    {Counter::devices_unchecked, "devices_unchecked", "Contexts in which the engine's own kernels could not be loaded.",
+     "Devices that could not be checked"},
+    {Counter::records_lost, "records_lost", "Findings and other records that a process could not write.",
+     "Records that could not be written"},
 });
 
 inline constexpr size_t kMaxFindings = 4096;

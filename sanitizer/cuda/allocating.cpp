@@ -10,17 +10,23 @@
 namespace gpucheck::cuda {
 namespace {
 
+// Longer than other waits, since giving up fails an allocation that might have succeeded without gpucheck.
+constexpr Seconds kOutOfMemoryWait{20};
+
 // True if there was anything to give back.
 bool give_back_quarantine(Call& call) {
-  if (captures != 0) return false;
-  // What was freed in stream order may still be in use.
-  bool idle = true;
-  for (Context* context : Contexts::get().all()) idle &= Context::Idle(*context).wait(10 * Patience::kLimit);
-  const std::vector<Address> released = call.watches.memory.release_quarantine(
-      [idle](const Allocation& /*buffer*/, const void* lane) { return idle || lane == nullptr; });
+  if (!call.watches.memory.has_quarantine()) return false;
+  // Freeing waits for the device without limit, and what was freed in stream order may still be in use.
+  for (Context* context : Contexts::get().all()) {
+    if (!Context::Idle(*context).wait(kOutOfMemoryWait)) return false;
+  }
+  const RelaxedCapture relaxed;
+  const std::vector<Address> released =
+      call.watches.memory.release_quarantine([](const Allocation&, const void*) { return true; });
   for (const Address address : released) driver().cuMemFree(address);
   // A pool returns its spare memory to the device only at a synchronization.
-  if (idle && !released.empty()) driver().cuCtxSynchronize();
+  const std::shared_lock no_capture_begins(capture_gate);
+  if (captures == 0 && !released.empty()) driver().cuCtxSynchronize();
   return !released.empty();
 }
 
@@ -58,13 +64,17 @@ CUresult allocate(Call& call, uint64_t bytes) {
   return allocate(call, bytes, no_red_zone, [&](uint64_t /*red_zone*/) { return call.forward(); });
 }
 
-MemoryWatch::Fill blocking_fill(Context& context) {
+void add_with_blocking_fill(Call& call, Context& context, const Allocation& buffer) {
   if (context.own_stream_stalled) {
     const RelaxedCapture relaxed;
     context.own_stream_stalled =
         driver().cuStreamQuery(static_cast<CUstream>(context.own_queue().stream)) != CUDA_SUCCESS;
   }
-  return context.own_stream_stalled ? MemoryWatch::Fill::none : MemoryWatch::Fill::blocking;
+  if (call.watches.memory.add(buffer, context.own_stream_stalled ? Queue{} : context.own_queue(),
+                              MemoryWatch::Fill::blocking))
+    return;
+  context.own_stream_stalled = true;
+  call.watches.session.reporter.note("Some allocations were not poisoned, because kernels kept the whole device busy.");
 }
 
 }  // namespace gpucheck::cuda

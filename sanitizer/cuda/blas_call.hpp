@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "cuda/covered_launches.hpp"
+#include "interpose/engine.hpp"
 #include "interpose/hook_scope.hpp"
 #include "interpose/hook_table.hpp"
 #include "watch/operation_watch.hpp"
@@ -62,7 +63,8 @@ struct BlasThunk<Handler, kHook, std::optional<BlasOperation> (*)(BlasLibrary, A
           launches_covered_as = check_blas_operation(name, *operation);
         }
       }
-    } catch (const std::exception&) {
+    } catch (const std::exception& error) {
+      Engine::hook_failed(error);
       launches_covered_as = outer;
     }
     if (real == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "cuda/waiting.hpp"
+#include "watch/trial_runs.hpp"
 
 namespace gpucheck::cuda {
 
@@ -12,8 +13,9 @@ Context::Context(CUcontext handle, PatchApi* api, Session& session, Journal& jou
     : tracer(api, handle, session, journal,
              [this, &session] {
                Idle idle(*this);
-               return session.patience.wait_for(idle);
+               return idle.could_be_asked() && session.patience.wait_for(idle);
              }),
+      session_(session),
       handle_(handle) {
   driver().cuCtxGetDevice(&device_);
   const auto attribute = [this](CUdevice_attribute which) {
@@ -23,6 +25,7 @@ Context::Context(CUcontext handle, PatchApi* api, Session& session, Journal& jou
   };
   reads_pageable_ = attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) != 0;
   shares_managed_ = attribute(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) != 0;
+  multiprocessors_ = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   name_ = fmt::format("cuda:{}", device_);
   std::array<char, 256> model{};
   driver().cuDeviceGetName(model.data(), model.size() - 1, device_);
@@ -32,23 +35,31 @@ Context::Context(CUcontext handle, PatchApi* api, Session& session, Journal& jou
   int highest = 0;
   driver().cuCtxGetStreamPriorityRange(&lowest, &highest);
   CUresult status = driver().cuStreamCreateWithPriority(&own_stream_, CU_STREAM_NON_BLOCKING, highest);
+  if (status == CUDA_SUCCESS) status = jobs_.start(session, multiprocessors_, own_stream_);
   if (status == CUDA_SUCCESS) {
-    status = jobs_.start(session.tags, attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT), own_stream_);
-  }
-  if (status != CUDA_SUCCESS) {
+    tracer.learn_abilities(kernels, own_stream_, jobs_.scratch());
+  } else {
+    session.count(Counter::devices_unchecked);
     session.reporter.note(fmt::format("Memory on {} was neither poisoned nor scanned: {}.", name_, describe(status)));
   }
 }
 
+bool Context::takes_jobs() const { return !destroyed && (session_.traces_all || !TrialRuns::is_timing()); }
+
+std::unique_ptr<Ticket> Context::idle() {
+  auto ticket = std::make_unique<Idle>(*this);
+  return ticket->could_be_asked() ? std::move(ticket) : nullptr;
+}
+
 bool Context::fill(void* stream, std::span<const Job> jobs) {
-  if (destroyed) return false;
-  const ContextScope scope(handle_);
+  if (!takes_jobs()) return false;
+  const ContextScope scope(handle_, stream);
   return jobs_.fill(static_cast<CUstream>(stream), jobs);
 }
 
 std::shared_ptr<ScanTicket> Context::submit(void* stream, std::span<const Job> jobs) {
-  if (destroyed) return nullptr;
-  const ContextScope scope(handle_);
+  if (!takes_jobs()) return nullptr;
+  const ContextScope scope(handle_, stream);
   return jobs_.submit(static_cast<CUstream>(stream), jobs);
 }
 
@@ -67,7 +78,7 @@ StreamKind Context::kind_of(void* stream) const {
 }
 
 void Context::follow(void* stream, void* leader) {
-  const ContextScope scope(handle_);
+  const ContextScope scope(handle_, stream);
   const RelaxedCapture relaxed;
   CUevent event = nullptr;
   if (is_capturing(static_cast<CUstream>(leader)) ||
@@ -80,13 +91,15 @@ void Context::follow(void* stream, void* leader) {
 }
 
 std::shared_ptr<Stopwatch> Context::start_stopwatch(void* stream) {
-  const ContextScope scope(handle_);
-  return stopwatches.start(static_cast<CUstream>(stream));
+  const ContextScope scope(handle_, stream);
+  return takes_jobs() ? stopwatches.start(handle_, static_cast<CUstream>(stream)) : nullptr;
 }
 
 Context::Idle::Idle(const Context& context) {
   const ContextScope scope(context.handle());
-  status_ = driver().cuEventCreate(&event_, CU_EVENT_DISABLE_TIMING);
+  const std::shared_lock no_capture_begins(capture_gate);
+  status_ =
+      captures != 0 ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : driver().cuEventCreate(&event_, CU_EVENT_DISABLE_TIMING);
   if (status_ == CUDA_SUCCESS) status_ = driver().cuCtxRecordEvent(context.handle(), event_);
   if (status_ == CUDA_SUCCESS) status_ = CUDA_ERROR_NOT_READY;
 }
@@ -96,6 +109,7 @@ Context::Idle::~Idle() {
 }
 
 bool Context::Idle::wait(Seconds limit) {
+  const RelaxedCapture relaxed;
   const auto settled = [this] {
     if (status_ == CUDA_ERROR_NOT_READY) status_ = driver().cuEventQuery(event_);
     return status_ != CUDA_ERROR_NOT_READY;

@@ -4,31 +4,13 @@
 #include <optional>
 
 #include "core/backend.hpp"
+#include "cuda/context_scope.hpp"
 #include "cuda/event_stopwatch.hpp"
 #include "cuda/job_runner.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/tracer.hpp"
 
 namespace gpucheck::cuda {
-
-// Makes a context current for a scope.
-class ContextScope {
- public:
-  explicit ContextScope(CUcontext wanted) {
-    CUcontext current = nullptr;
-    driver().cuCtxGetCurrent(&current);
-    pushed_ = current != wanted && driver().cuCtxPushCurrent(wanted) == CUDA_SUCCESS;
-  }
-  ~ContextScope() {
-    CUcontext popped = nullptr;
-    if (pushed_) driver().cuCtxPopCurrent(&popped);
-  }
-  ContextScope(const ContextScope&) = delete;
-  ContextScope& operator=(const ContextScope&) = delete;
-
- private:
-  bool pushed_;
-};
 
 // The engine's side of one CUDA context.
 class Context : public Backend {
@@ -38,6 +20,8 @@ class Context : public Backend {
 
   const std::string& name() const override { return name_; }
   bool reads_pageable_memory() const override { return reads_pageable_; }
+  uint64_t multiprocessors() const override { return multiprocessors_; }
+  std::unique_ptr<Ticket> idle() override;
   bool fill(void* stream, std::span<const Job> jobs) override;
   std::shared_ptr<ScanTicket> submit(void* stream, std::span<const Job> jobs) override;
 
@@ -52,7 +36,7 @@ class Context : public Backend {
   // A stream that is in order with none of the program's.
   Queue own_queue() { return {this, own_stream_}; }
 
-  // Completes when all that has been queued in the context has. No stream may be capturing.
+  // Completes when all that has been queued in the context has, its green contexts included.
   class Idle : public Ticket {
    public:
     explicit Idle(const Context& context);
@@ -63,6 +47,8 @@ class Context : public Backend {
     bool ready() const override { return status_ == CUDA_SUCCESS; }
     bool wait(Seconds limit) override;
     CUresult status() const { return status_; }
+    // Not while a stream is being captured.
+    bool could_be_asked() const { return event_ != nullptr; }
 
    private:
     CUevent event_ = nullptr;
@@ -77,7 +63,11 @@ class Context : public Backend {
   std::atomic<bool> own_stream_stalled{false};
 
  private:
+  bool takes_jobs() const;
+
+  const Session& session_;
   CUcontext handle_;
+  int multiprocessors_ = 0;
   CUdevice device_ = 0;
   std::string name_;
   bool reads_pageable_ = false;

@@ -11,6 +11,7 @@
 
 #include "cuda/queues.hpp"
 #include "cuda/waiting.hpp"
+#include "host/fault_handler.hpp"
 #include "interpose/hook_scope.hpp"
 
 namespace gpucheck::cuda {
@@ -64,11 +65,16 @@ Context* Contexts::find_or_create(CUcontext handle) {
   static thread_local Context* latest = nullptr;
   if (handle == nullptr || exiting_) return nullptr;
   if (latest != nullptr && latest->handle() == handle && !latest->destroyed) return latest;
+  if (CUcontext primary = GreenContexts::get().primary_of(handle)) return find_or_create(primary);
 
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (const auto known = contexts_.find(handle); known != contexts_.end()) return latest = known->second;
   const ContextScope scope(handle);
   const RelaxedCapture relaxed;
+  if (CUcontext primary = GreenContexts::get().ask_for_primary_of(handle)) {
+    lock.unlock();
+    return find_or_create(primary);
+  }
   // A thread may still have a context current that was reset or destroyed.
   size_t free_bytes = 0;
   size_t total_bytes = 0;
@@ -114,7 +120,7 @@ void Contexts::start_background_work() {
     const HookScope scope;
     pthread_setname_np(pthread_self(), "gpucheck");
     for (; !exiting_; std::this_thread::sleep_for(kCollectPeriod)) {
-      engine_.session().collect();
+      Engine::shielded([this] { engine_.session().collect(); });
       if (api != nullptr) api->prune_callbacks();
     }
   }).detach();
@@ -125,18 +131,23 @@ void Contexts::at_exit() {
   Contexts& contexts = get();
   const HookScope scope;
   if (getpid() != contexts.process_ || scope.nested()) return;
-  for (Context* context : contexts.all()) contexts.settle(*context);
+  for (Context* context : contexts.all()) Engine::shielded([&] { contexts.settle(*context); });
+  hold_faults_of_other_threads();
   contexts.exiting_ = true;
 }
 
 void Contexts::settle(Context& context) {
-  if (captures != 0) return;
+  const timespec limit{std::time(nullptr) + static_cast<time_t>(kLastWait.count())};
+  const bool is_alone = pthread_rwlock_timedwrlock(&MemoryChange::gate, &limit) == 0;
+  const std::unique_ptr<pthread_rwlock_t, int (*)(pthread_rwlock_t*)> gate(is_alone ? &MemoryChange::gate : nullptr,
+                                                                           pthread_rwlock_unlock);
   Context::Idle idle(context);
-  if (idle.wait(kLastWait)) {
+  if (is_alone && idle.wait(kLastWait)) {
     if (const auto checks = engine_.watches.memory.verify_all(context.own_queue())) checks->wait(kLastWait);
   } else if (is_sticky(idle.status())) {
     failed(context, idle.status(), "a kernel", nullptr);
-  } else if (idle.status() == CUDA_ERROR_NOT_READY) {
+  } else if (idle.status() == CUDA_ERROR_NOT_READY || captures != 0) {
+    engine_.session().count(Counter::checks_unfinished);
     engine_.session().reporter.note("Work was still running when the program ended, and its checks were cut short.");
   }
   engine_.session().collect();
@@ -144,17 +155,15 @@ void Contexts::settle(Context& context) {
   engine_.session().ledger.read_stopwatches();
 }
 
-void Contexts::destroyed(Context& context) {
+void Contexts::destroyed(Context& context, const Stack* stack) {
   {
     const std::lock_guard lock(mutex_);
     context.destroyed = true;
     context.stopwatches.invalidate();
     contexts_.erase(context.handle());
   }
-  MemoryWatch& memory = engine_.watches.memory;
-  const auto is_owned = [&](const Allocation& buffer) { return buffer.backend == &context; };
-  memory.release_quarantine([&](const Allocation& buffer, const void*) { return is_owned(buffer); });
-  memory.forget(is_owned);
+  GreenContexts::get().forget();
+  engine_.watches.memory.context_ended(context, stack);
   const std::lock_guard lock(engine_.session().mutex);
   engine_.session().pending.judge_all(&context);
   engine_.session().order.host_waited(engine_.session().order.everything(&context));
@@ -162,8 +171,10 @@ void Contexts::destroyed(Context& context) {
 }
 
 void Contexts::failed(Context& context, CUresult status, const char* call, const Stack* stack) {
-  engine_.watches.launches.device_failed(context, {Failure::Kind::device, call, describe(status)},
-                                         status == CUDA_ERROR_ILLEGAL_ADDRESS, stack);
+  const LaunchEnd end = status == CUDA_ERROR_ILLEGAL_ADDRESS      ? LaunchEnd::bad_address
+                        : status == CUDA_ERROR_MISALIGNED_ADDRESS ? LaunchEnd::misaligned_address
+                                                                  : LaunchEnd::other_failure;
+  engine_.watches.launches.device_failed(context, {Failure::Kind::device, call, describe(status)}, end, stack);
 }
 
 std::optional<Allocation> driver_memory(Address address) {

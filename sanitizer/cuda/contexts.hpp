@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include <pthread.h>
 #include "cuda/context.hpp"
 #include "interpose/engine.hpp"
 
@@ -22,7 +23,7 @@ class Contexts {
 
   // Call these around anything that may destroy `context`.
   void settle(Context& context);
-  void destroyed(Context& context);
+  void destroyed(Context& context, const Stack* stack);
 
   // Reports a sticky error, once for each context. `stack` is null at exit.
   void failed(Context& context, CUresult status, const char* call, const Stack* stack);
@@ -50,8 +51,18 @@ class Contexts {
 // What the driver knows about an address.
 std::optional<Allocation> driver_memory(Address address);
 
-inline bool is_default_stream(CUstream stream) {
-  return stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
-}
+// Held by a hook that frees device memory, or that allocates it in stream order. The last look at all red zones waits
+// for those and keeps others out, since it would otherwise write to memory that is gone or not yet there.
+class MemoryChange {
+ public:
+  MemoryChange() { pthread_rwlock_rdlock(&gate); }
+  ~MemoryChange() { pthread_rwlock_unlock(&gate); }
+  MemoryChange(const MemoryChange&) = delete;
+  MemoryChange& operator=(const MemoryChange&) = delete;
+
+ private:
+  friend class Contexts;
+  static inline constinit pthread_rwlock_t gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+};
 
 }  // namespace gpucheck::cuda

@@ -24,7 +24,7 @@ namespace gpucheck::cuda {
   X(cuMemFreeAsync) X(cuMemGetInfo) X(cuMemHostGetDevicePointer) X(cuMemHostRegister) X(cuModuleGetFunction) \
   X(cuModuleLoadData) X(cuPointerGetAttributes) X(cuStreamCreateWithPriority) X(cuStreamGetCtx) X(cuStreamGetFlags) \
   X(cuStreamIsCapturing) X(cuStreamQuery) X(cuStreamWaitEvent) \
-  X(cuStreamWriteValue32) X(cuThreadExchangeStreamCaptureMode)
+  X(cuStreamGetCtx_v2) X(cuStreamWriteValue32) X(cuTensorMapEncodeTiled) X(cuThreadExchangeStreamCaptureMode)
 // clang-format on
 
 // A function that this driver lacks returns CUDA_ERROR_NOT_SUPPORTED.

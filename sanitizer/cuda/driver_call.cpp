@@ -36,6 +36,15 @@ void* real_driver_function(Hook& hook, const void* caller) {
   return hook.real = real != nullptr ? real : hook.load_real();
 }
 
+CUresult forward_unchecked_launch(Call& call) {
+  const CUresult status = call.forward();
+  if (status == CUDA_SUCCESS) {
+    call.watches.session.count(Counter::launches);
+    call.watches.session.count(Counter::launches_skipped);
+  }
+  return status;
+}
+
 bool Call::is_own_failure(CUresult status) {
   return status != CUDA_SUCCESS && !is_sticky(status) && status != CUDA_ERROR_DEINITIALIZED &&
          status != CUDA_ERROR_NOT_INITIALIZED && status != CUDA_ERROR_INVALID_CONTEXT &&

@@ -17,7 +17,9 @@ class Call {
  public:
   template <class Forward>
   Call(const Hook& hook, void* real, Forward& forward)
-      : engine(Engine::get()), watches(engine.watches), hook_(hook), real_(real), forward_(std::ref(forward)) {}
+      : engine(Engine::get()), watches(engine.watches), hook_(hook), real_(real), forward_(std::ref(forward)) {
+    ++made_by_thread;
+  }
 
   CUresult forward() { return *(status_ = forward_()); }
 
@@ -43,6 +45,7 @@ class Call {
   void waited(Wait::Kind kind, Clock::time_point start, Pick awaited) {
     const Interval interval{start, kind == Wait::Kind::query ? start : Clock::now()};
     const Wait wait{kind, kind == Wait::Kind::query ? nullptr : stack(), interval};
+    if (kind != Wait::Kind::query) TrialRuns::host_waited();
     const std::lock_guard lock(watches.session.mutex);
     watches.traffic.waited(wait, awaited(watches.session.order));
     watches.session.pending.judge_all();
@@ -52,6 +55,7 @@ class Call {
   CUresult recover() { return status_ ? *status_ : forward(); }
   CUresult finish(CUresult status);
 
+  static inline constinit thread_local uint64_t made_by_thread = 0;
   Engine& engine;
   Watches& watches;
 
@@ -62,6 +66,9 @@ class Call {
   std::optional<CUresult> status_;
   const Stack* stack_ = nullptr;
 };
+
+// For a launch that the engine has no context for, as when the program is ending.
+CUresult forward_unchecked_launch(Call& call);
 
 void* real_driver_function(Hook& hook, const void* caller);
 
@@ -79,7 +86,8 @@ struct DriverThunk<Handler, kHook, CUresult (*)(Call&, Arguments...)> {
     Call call(kHook, real, forward);
     try {
       return call.finish(Handler(call, arguments...));
-    } catch (const std::exception&) {
+    } catch (const std::exception& error) {
+      Engine::hook_failed(error);
       return call.recover();
     }
   }

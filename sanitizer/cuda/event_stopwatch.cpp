@@ -1,5 +1,6 @@
 #include "cuda/event_stopwatch.hpp"
 
+#include "cuda/context_scope.hpp"
 #include "cuda/waiting.hpp"
 
 namespace gpucheck::cuda {
@@ -26,6 +27,7 @@ class EventStopwatches::Running : public Stopwatch {
 
   std::optional<Seconds> elapsed() override {
     float milliseconds = 0;
+    const RelaxedCapture relaxed;
     if (!owner_.valid_ || captures != 0 ||
         driver().cuEventElapsedTime(&milliseconds, events_[0], events_[1]) != CUDA_SUCCESS) {
       return std::nullopt;
@@ -39,7 +41,7 @@ class EventStopwatches::Running : public Stopwatch {
   CUstream stream_;
 };
 
-std::shared_ptr<Stopwatch> EventStopwatches::start(CUstream stream) {
+std::shared_ptr<Stopwatch> EventStopwatches::start(CUcontext context, CUstream stream) {
   Pair events{};
   std::unique_lock lock(mutex_);
   if (!spare_.empty()) {
@@ -50,7 +52,9 @@ std::shared_ptr<Stopwatch> EventStopwatches::start(CUstream stream) {
   }
   lock.unlock();
   for (CUevent& event : events) {
-    if (event == nullptr && driver().cuEventCreate(&event, CU_EVENT_DEFAULT) != CUDA_SUCCESS) return nullptr;
+    if (event != nullptr) continue;
+    const ContextScope scope(context);  // not a green one, which may not last
+    if (driver().cuEventCreate(&event, CU_EVENT_DEFAULT) != CUDA_SUCCESS) return nullptr;
   }
   return std::make_shared<Running>(*this, events, stream);
 }

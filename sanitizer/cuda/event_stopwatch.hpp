@@ -11,8 +11,8 @@ namespace gpucheck::cuda {
 // One context's pairs of timing events. They are reused, so that dropping a stopwatch makes no driver call.
 class EventStopwatches {
  public:
-  // The context must be current. Null if no events could be had.
-  std::shared_ptr<Stopwatch> start(CUstream stream);
+  // Null if no events could be had.
+  std::shared_ptr<Stopwatch> start(CUcontext context, CUstream stream);
   // Their events went with the context.
   void invalidate() { valid_ = false; }
 

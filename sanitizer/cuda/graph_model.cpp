@@ -115,29 +115,27 @@ void GraphModel::retire() {
 }
 
 void GraphModel::read_node(CUgraphNode node, Work& work, int depth) {
+  const auto give_up = [&] { work.is_complete = false; };
   CUgraphNodeType type{};
   driver().cuGraphNodeGetType(node, &type);
   if (CUDA_KERNEL_NODE_PARAMS call{}; type == CU_GRAPH_NODE_TYPE_KERNEL) {
-    if (driver().cuGraphKernelNodeGetParams(node, &call) != CUDA_SUCCESS) {
-      work.is_complete = false;
-      return;
-    }
+    if (driver().cuGraphKernelNodeGetParams(node, &call) != CUDA_SUCCESS) return give_up();
     Kernel& kernel = context.kernels.find(call.func != nullptr ? call.func : reinterpret_cast<CUfunction>(call.kern));
     kernel.read_arguments(call.kernelParams, call.extra, work.arguments);
     work.kernels.push_back(&kernel);
     work.threads +=
         uint64_t{call.gridDimX} * call.gridDimY * call.gridDimZ * call.blockDimX * call.blockDimY * call.blockDimZ;
   } else if (CUDA_MEMCPY3D copy{}; type == CU_GRAPH_NODE_TYPE_MEMCPY) {
-    if (driver().cuGraphMemcpyNodeGetParams(node, &copy) != CUDA_SUCCESS) return;
+    if (driver().cuGraphMemcpyNodeGetParams(node, &copy) != CUDA_SUCCESS) return give_up();
     copies_.taken_by_graph(work.copies.emplace_back(in_graph(copy_of(copy))));
   } else if (CUDA_MEMSET_NODE_PARAMS set{}; type == CU_GRAPH_NODE_TYPE_MEMSET) {
-    if (driver().cuGraphMemsetNodeGetParams(node, &set) != CUDA_SUCCESS) return;
+    if (driver().cuGraphMemsetNodeGetParams(node, &set) != CUDA_SUCCESS) return give_up();
     work.copies.push_back(in_graph(memset_of(set.dst, set.width * set.elementSize, set.height, set.pitch)));
   } else if (CUgraph child = nullptr; type == CU_GRAPH_NODE_TYPE_GRAPH && depth < kMaxNesting &&
                                       driver().cuGraphChildGraphNodeGetGraph(node, &child) == CUDA_SUCCESS) {
     for (CUgraphNode inner : nodes_of(child)) read_node(inner, work, depth + 1);
   } else if (type == CU_GRAPH_NODE_TYPE_GRAPH || type == CU_GRAPH_NODE_TYPE_CONDITIONAL) {
-    work.is_complete = false;
+    give_up();
   } else if (type != CU_GRAPH_NODE_TYPE_EMPTY && type != CU_GRAPH_NODE_TYPE_MEM_ALLOC &&
              type != CU_GRAPH_NODE_TYPE_MEM_FREE) {
     work.deals_with_host = true;

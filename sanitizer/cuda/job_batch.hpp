@@ -20,6 +20,7 @@ struct JobTotals {
 struct JobAnswer {
   ScanResult results[kMaxJobs];
   uint32_t sequence;
+  uint32_t cancelled;  // the host's: a batch with this sequence is to do nothing
 };
 
 struct JobBatch {
@@ -30,6 +31,7 @@ struct JobBatch {
   Tags tags;
   JobTotals* totals;  // null when nobody waits for an answer
   JobAnswer* answer;
+  bool can_be_cancelled;  // each block then pays for a look at host memory
 };
 
 // NOLINTEND(modernize-avoid-c-arrays)

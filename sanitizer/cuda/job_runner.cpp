@@ -11,7 +11,7 @@ namespace gpucheck::cuda {
 
 class JobRunner::SlotTicket : public ScanTicket {
  public:
-  SlotTicket(Slot& slot, const JobAnswer& answer, CUstream stream) : slot_(slot), answer_(answer), stream_(stream) {}
+  SlotTicket(Slot& slot, JobAnswer& answer, CUstream stream) : slot_(slot), answer_(answer), stream_(stream) {}
   ~SlotTicket() override { slot_.has_ticket = false; }
   SlotTicket(const SlotTicket&) = delete;
   SlotTicket& operator=(const SlotTicket&) = delete;
@@ -25,24 +25,31 @@ class JobRunner::SlotTicket : public ScanTicket {
   }
 
   const ScanResult& result(size_t job) const override { return answer_.results[job]; }
+  void cancel() override { __atomic_store_n(&answer_.cancelled, slot_.sequence, __ATOMIC_SEQ_CST); }
 
  private:
   Slot& slot_;
-  const JobAnswer& answer_;
+  JobAnswer& answer_;
   CUstream stream_;
 };
 
-CUresult JobRunner::start(const Tags& tags, int multiprocessors, CUstream own_stream) {
-  tags_ = tags;
-  max_blocks_ = 16 * multiprocessors;
+CUresult load_own_kernel(const char* name, CUfunction& kernel) {
   CUmodule module = nullptr;
+  const CUresult status = driver().cuModuleLoadData(&module, gpucheck_jobs_image);
+  return status == CUDA_SUCCESS ? driver().cuModuleGetFunction(&kernel, module, name) : status;
+}
+
+CUresult JobRunner::start(Session& session, int multiprocessors, CUstream own_stream) {
+  tags_ = session.tags;
+  max_blocks_ = 16 * multiprocessors;
+  own_stream_ = own_stream;
   CUfunction kernel = nullptr;
-  CUresult status = driver().cuModuleLoadData(&module, gpucheck_jobs_image);
-  if (status == CUDA_SUCCESS) status = driver().cuModuleGetFunction(&kernel, module, "gpucheck_jobs");
+  CUresult status = load_own_kernel("gpucheck_jobs", kernel);
   // A page of its own: beside the program's small buffers, it would take their overruns and hide them.
   static_assert(kSlots * sizeof(JobTotals) <= kDevicePageBytes);
   if (status == CUDA_SUCCESS) status = driver().cuMemAlloc(&totals_, kDevicePageBytes);
   if (status != CUDA_SUCCESS) return status;
+  session.taken_by_engine({totals_, kDevicePageBytes});
   const std::optional<MappedMemory> answers = MappedMemory::create(round_up(kSlots * sizeof(JobAnswer), 4096));
   if (!answers) return CUDA_ERROR_OUT_OF_MEMORY;
   answers_ = *answers;
@@ -66,7 +73,8 @@ bool JobRunner::launch(CUstream stream, std::span<const Job> jobs, JobTotals* to
                  .sequence = sequence,
                  .tags = tags_,
                  .totals = totals,
-                 .answer = answer};
+                 .answer = answer,
+                 .can_be_cancelled = stream == own_stream_ && answer != nullptr && jobs[0].kind == Job::Kind::fill};
   uint32_t blocks = 0;
   for (size_t i = 0; i < jobs.size(); ++i) {
     const Extent& extent = jobs[i].extent;

@@ -5,18 +5,24 @@
 #include <mutex>
 
 #include "core/backend.hpp"
+#include "core/session.hpp"
 #include "cuda/driver.hpp"
 #include "cuda/job_batch.hpp"
 #include "cuda/mapped_memory.hpp"
 
 namespace gpucheck::cuda {
 
+// Loads the engine's own device code into the current context, once more for each call.
+CUresult load_own_kernel(const char* name, CUfunction& kernel);
+
 // Launches the fill and scan kernel in one context, which must be current.
 class JobRunner {
  public:
   // On failure the runner stays unusable, and its jobs are refused.
-  CUresult start(const Tags& tags, int multiprocessors, CUstream own_stream);
+  CUresult start(Session& session, int multiprocessors, CUstream own_stream);
 
+  // Device memory that a kernel may read.
+  CUdeviceptr scratch() const { return totals_; }
   bool fill(CUstream stream, std::span<const Job> jobs) { return launch(stream, jobs, nullptr, nullptr, 0); }
   std::shared_ptr<ScanTicket> submit(CUstream stream, std::span<const Job> jobs);
 
@@ -35,6 +41,7 @@ class JobRunner {
   Tags tags_{};
   uint32_t max_blocks_ = 0;
   CUfunction kernel_ = nullptr;
+  CUstream own_stream_ = nullptr;
   CUdeviceptr totals_ = 0;
   MappedMemory answers_{};
   std::mutex mutex_;

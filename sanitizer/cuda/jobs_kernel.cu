@@ -64,7 +64,8 @@ __device__ void run(const Job& job, const Tags& tags, uint32_t block, uint32_t b
   const uint64_t chunks = row_chunks * extent.rows * extent.planes;
   constexpr uint64_t kTile = kJobThreads * kChunksPerStep;
   for (uint64_t first = block * kTile + threadIdx.x; first < chunks; first += blocks * kTile) {
-    if (kContiguous && job.kind == Job::Kind::scan && is_free_of_nan(extent, first, chunks)) continue;
+    if (kContiguous && job.kind == Job::Kind::scan && job.cast.mask == 0 && is_free_of_nan(extent, first, chunks))
+      continue;
     uint4 loaded[kChunksPerStep];
 #pragma unroll
     for (uint32_t i = 0; i < kChunksPerStep; ++i) {
@@ -85,7 +86,7 @@ __device__ void run(const Job& job, const Tags& tags, uint32_t block, uint32_t b
       if (first + i * kJobThreads >= chunks || span.at >= span.end) continue;
       const uint4 v = loaded[i];
       if (job.kind == Job::Kind::scan) {
-        scan_chunk({{v.x, v.y, v.z, v.w}}, span.at, span.begin, span.end, tags, counts);
+        scan_chunk({{v.x, v.y, v.z, v.w}}, span.at, span.begin, span.end, tags, job.cast, counts);
       } else if (job.kind == Job::Kind::hash) {
         counts.hash += hash_of_chunk({{v.x, v.y, v.z, v.w}}, span);
       } else if (v.x != job.tag || v.y != job.tag || v.z != job.tag || v.w != job.tag) {
@@ -133,7 +134,7 @@ __device__ void answer(const JobBatch& batch) {
     const bool sampled = batch.jobs[job].kind == Job::Kind::scan && counts.found != 0;
     const uint32_t words = sampled ? words_to_sample(batch.jobs[job].extent, counts.first) : 0;
     for (uint32_t word = threadIdx.x; sampled && word < kSampleWords; word += kJobThreads) {
-      const bool unwritten = word < words && batch.tags.is_unwritten(pointer_to<const uint32_t>(counts.first)[word]);
+      const bool unwritten = word < words && is_unwritten_at(counts.first + 4 * word, batch.tags, batch.jobs[job].cast);
       const uint32_t bits = __ballot_sync(~0U, unwritten);
       if (word % 32 == 0) result.sample[word / 32] = bits;
     }
@@ -158,7 +159,10 @@ extern "C" __global__ void __launch_bounds__(kJobThreads, 4) gpucheck_jobs(const
   const uint32_t blocks = batch.block_ends[index] - first_block;
   const Job& job = batch.jobs[index];
   ScanCounts counts;
-  if (job.extent.rows == 1 && job.extent.planes == 1) {
+  if (batch.can_be_cancelled &&
+      __syncthreads_or(threadIdx.x == 0 && current(&batch.answer->cancelled) == batch.sequence)) {
+    // The memory is the program's by now.
+  } else if (job.extent.rows == 1 && job.extent.planes == 1) {
     run<true>(job, batch.tags, blockIdx.x - first_block, blocks, counts);
   } else {
     run<false>(job, batch.tags, blockIdx.x - first_block, blocks, counts);
@@ -181,6 +185,15 @@ extern "C" __global__ void __launch_bounds__(kJobThreads, 4) gpucheck_jobs(const
   }
   __syncthreads();
   if (is_last) answer(batch);
+}
+
+// Copies `bytes` and fills the rest of 16 with zeros. Its trace shows whether the Sanitizer API tells the two apart.
+extern "C" __global__ void gpucheck_zero_fill(const void* source, uint32_t bytes) {
+#if __CUDA_ARCH__ >= 800
+  __shared__ uint4 tile;
+  const auto to = static_cast<uint32_t>(__cvta_generic_to_shared(&tile));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2; cp.async.wait_all;" ::"r"(to), "l"(source), "r"(bytes));
+#endif
 }
 
 }  // namespace gpucheck::cuda

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/hash.hpp"
+#include "watch/trial_runs.hpp"
 
 namespace gpucheck::cuda {
 
@@ -40,7 +41,11 @@ Kernel& KernelTable::find(CUfunction handle) {
   CUmodule module = nullptr;
   const char* name = nullptr;
   std::vector<Kernel::Parameter> parameters;
+  int shared_bytes = 0;
+  int local_bytes = 0;
   if (driver().cuFuncGetModule(&module, function) == CUDA_SUCCESS) {
+    driver().cuFuncGetAttribute(&shared_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
+    driver().cuFuncGetAttribute(&local_bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, function);
     driver().cuFuncGetName(&name, function);
     for (Kernel::Parameter next{};
          driver().cuFuncGetParamInfo(function, parameters.size(), &next.offset, &next.bytes) == CUDA_SUCCESS;) {
@@ -56,6 +61,8 @@ Kernel& KernelTable::find(CUfunction handle) {
     kernel->module = module;
     kernel->name = name != nullptr ? name : "";
     kernel->parameters = std::move(parameters);
+    kernel->has_private_memory = shared_bytes != 0 || local_bytes != 0;
+    kernel->is_delay = TrialRuns::is_delay_kernel(kernel->name);
   }
   Kernel& found = *kernel;
   by_handle_[handle] = &found;

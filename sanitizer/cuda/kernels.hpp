@@ -25,7 +25,10 @@ struct Kernel {
   CUmodule module = nullptr;
   std::string name;
   std::vector<Parameter> parameters;
+  bool has_private_memory = false;  // static shared memory, or local memory
+  bool is_delay = false;            // of an autotuner
   std::atomic<bool> untraceable{false};
+  std::atomic<bool> was_traced{false};
   std::once_flag filtered;
   bool is_wanted = true;
   std::atomic<const Stack*> captured_at{nullptr};

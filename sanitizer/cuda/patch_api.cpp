@@ -27,13 +27,21 @@ struct Patch {
   const char* function;
 };
 
-// An older library refuses the later rows, whose instructions its GPUs do not have.
+// SANITIZER_INSTRUCTION_TMA_LOAD, which headers before 13.3 lack.
+constexpr auto kTensorLoad = static_cast<Sanitizer_InstructionId>(43);
+
+// An older library refuses or ignores the later rows.
 constexpr auto kPatches = std::to_array<Patch>({
     {SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, "gpucheck_global_access"},
     {SANITIZER_INSTRUCTION_MEMCPY_ASYNC, "gpucheck_async_copy"},
     {SANITIZER_INSTRUCTION_BULK_COPY_GLOBAL_TO_SHARED, "gpucheck_bulk_load"},
     {SANITIZER_INSTRUCTION_BULK_COPY_SHARED_TO_GLOBAL, "gpucheck_bulk_store"},
     {SANITIZER_INSTRUCTION_BULK_REDUCTION_SHARED_TO_GLOBAL, "gpucheck_bulk_reduce"},
+    {kTensorLoad, "gpucheck_tensor_load"},
+});
+constexpr auto kStagingPatches = std::to_array<Patch>({
+    {SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, "gpucheck_staged_access"},
+    {SANITIZER_INSTRUCTION_LOCAL_MEMORY_ACCESS, "gpucheck_staged_access"},
 });
 
 thread_local void* launch_data = nullptr;
@@ -59,11 +67,14 @@ class SanitizerApi : public PatchApi {
     return subscriber_ != nullptr && add_patches_(gpucheck_patches_image, context) == SANITIZER_SUCCESS;
   }
 
-  bool patch(CUmodule module) override {
+  bool patch(CUmodule module, bool follows_staging) override {
     const std::lock_guard lock(patch_mutex_);
     for (const Patch& patch : kPatches) {
       const SanitizerResult status = patch_instructions_(patch.instruction, module, patch.function);
       if (status != SANITIZER_SUCCESS && &patch == kPatches.data()) return false;
+    }
+    for (const Patch& patch : std::span(kStagingPatches).first(follows_staging ? kStagingPatches.size() : 0)) {
+      if (patch_instructions_(patch.instruction, module, patch.function) != SANITIZER_SUCCESS) return false;
     }
     return patch_module_(module) == SANITIZER_SUCCESS;
   }
@@ -156,6 +167,8 @@ class SanitizerApi : public PatchApi {
     if (!loaded) return;
     auto module = modules_[event.module] = std::make_shared<LoadedModule>(LoadedModule{event.context});
     const std::span<const char> image(event.pCubin, event.pCubin != nullptr ? event.cubinSize : 0);
+    module->blind_exchanges = cubin::blind_exchanges(image);
+    module->marks_unused_lanes = cubin::marks_unused_lanes(image);
     if (kept_bytes_ + image.size() > kMaxKeptCubinBytes || !cubin::has_line_table(image)) return;
     module->cubin.assign(image.begin(), image.end());
     kept_bytes_ += image.size();

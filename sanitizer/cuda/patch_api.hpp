@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/cubin.hpp"
 #include "core/options.hpp"
 #include "cuda/driver.hpp"
 
@@ -16,6 +17,8 @@ struct LoadedModule {
   CUcontext context = nullptr;
   std::vector<char> cubin;  // kept only if it has line information
   std::string saved_as;
+  cubin::Places blind_exchanges;
+  bool marks_unused_lanes = false;
 };
 
 class PatchApi {
@@ -29,7 +32,7 @@ class PatchApi {
 
   // The next three wait for the whole context, and must not be called from a callback of the API.
   virtual bool add_patches(CUcontext context) = 0;
-  virtual bool patch(CUmodule module) = 0;
+  virtual bool patch(CUmodule module, bool follows_staging) = 0;
   virtual void unpatch(CUmodule module) = 0;
 
   // Frees the driver's one place for a tool. No module may be patched then, or later.

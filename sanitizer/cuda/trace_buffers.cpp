@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <utility>
 
+#include <cstring>
+#include "cuda/context_scope.hpp"
 #include "cuda/waiting.hpp"
 
 namespace gpucheck::cuda {
@@ -28,8 +30,8 @@ bool TraceBuffers::Buffer::is_idle() const { return mapped.host == nullptr || re
 
 class TraceBuffers::BufferTicket : public TraceTicket {
  public:
-  BufferTicket(const Buffer& buffer, Locate locate)
-      : host_(buffer.host()), done_(buffer.done), sequence_(buffer.sequence), locate_(std::move(locate)) {}
+  BufferTicket(const Buffer& buffer, TracedCode code)
+      : host_(buffer.host()), done_(buffer.done), sequence_(buffer.sequence), code_(std::move(code)) {}
 
   bool ready() const override { return read_flag(host_.sequence) >= sequence_; }
 
@@ -39,11 +41,14 @@ class TraceBuffers::BufferTicket : public TraceTicket {
   }
 
   TraceResult result() const override {
-    const std::lock_guard lock(mutex_);
-    return saved_ ? *saved_ : read();
+    std::unique_lock lock(mutex_);
+    TraceResult result = saved_ ? *saved_ : read();
+    lock.unlock();
+    code_.refine(result.hits);
+    return result;
   }
 
-  KernelPlace locate(uint64_t pc) const override { return locate_(pc); }
+  KernelPlace locate(uint64_t pc) const override { return code_.locate(pc); }
 
   // Called before the buffer is used again.
   void save() {
@@ -52,28 +57,12 @@ class TraceBuffers::BufferTicket : public TraceTicket {
   }
 
  private:
-  TraceResult read() const {
-    TraceResult result;
-    const bool finished = ready();
-    const TraceData& data = host_.table.data;
-    for (uint32_t slot = 0; slot < kTraceSlots; ++slot) {
-      if (read_flag(host_.hits[slot].order) == 0) continue;
-      TraceHit& hit = result.hits.emplace_back(host_.hits[slot]);
-      hit.lowest = finished ? data.hits[slot].lowest : hit.address;
-      hit.highest = finished ? data.hits[slot].highest : hit.address;
-    }
-    std::ranges::sort(result.hits, {}, &TraceHit::order);
-    if (finished) {
-      result.regions.assign(host_.table.regions.begin(), host_.table.regions.begin() + data.region_count);
-      result.evidence = data.evidence;
-    }
-    return result;
-  }
+  TraceResult read() const { return read_trace(host_.table.data, host_.table.regions.data(), host_.hits, ready()); }
 
   const HostSide& host_;
   CUevent done_;
   uint32_t sequence_;
-  Locate locate_;
+  TracedCode code_;
   mutable std::mutex mutex_;
   std::optional<TraceResult> saved_;
 };
@@ -81,7 +70,9 @@ class TraceBuffers::BufferTicket : public TraceTicket {
 bool TraceBuffers::create(Buffer& buffer) {
   // Whole pages: beside the program's small buffers, it would take their overruns and hide them.
   constexpr uint64_t kBytes = round_up(sizeof(Table), kDevicePageBytes);
+  const ContextScope scope(context_);  // not a green one, which may not last
   if (buffer.device == 0 && driver().cuMemAlloc(&buffer.device, kBytes) != CUDA_SUCCESS) return false;
+  session_.taken_by_engine({buffer.device, kBytes});
   if (buffer.done == nullptr && driver().cuEventCreate(&buffer.done, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) {
     return false;
   }
@@ -89,29 +80,32 @@ bool TraceBuffers::create(Buffer& buffer) {
   return buffer.mapped.host != nullptr;
 }
 
-TraceBuffers::Buffer* TraceBuffers::acquire(Patience& patience) {
+TraceBuffers::Buffer* TraceBuffers::acquire(const TracedCode& code) {
   Buffer* buffer = std::ranges::find_if(buffers_, &Buffer::is_idle);
   if (buffer == buffers_.end()) {
     buffer = &buffers_[next_++ % buffers_.size()];
-    BufferTicket oldest(*buffer, {});
-    if (!patience.wait_for(oldest)) return nullptr;
+    BufferTicket oldest(*buffer, code);
+    if (!session_.patience.wait_for(oldest)) return nullptr;
   }
   if (const auto ticket = std::exchange(buffer->ticket, {}).lock()) ticket->save();
   return buffer->mapped.host != nullptr || create(*buffer) ? buffer : nullptr;
 }
 
-std::shared_ptr<TraceTicket> TraceBuffers::run(CUstream stream, const Tags& tags, std::span<const TraceRegion> regions,
-                                               Patience& patience, Locate locate,
+std::shared_ptr<TraceTicket> TraceBuffers::run(CUstream stream, std::span<const TraceRegion> regions,
+                                               TraceSettings settings, TracedCode code,
                                                const std::function<bool(void* data)>& launch) {
-  Buffer* buffer = regions.size() <= kMaxTraceRegions ? acquire(patience) : nullptr;
+  Buffer* buffer = regions.size() <= kMaxTraceRegions ? acquire(code) : nullptr;
   if (buffer == nullptr) return nullptr;
   HostSide& host = buffer->host();
-  host.hits = {};
-  host.table.data = {.tags = tags,
-                     .regions = pointer_to<TraceRegion>(buffer->device + offsetof(Table, regions)),
-                     .host_hits = pointer_to<TraceHit>(buffer->mapped.device + offsetof(HostSide, hits)),
-                     .region_count = static_cast<uint32_t>(regions.size())};
-  for (TraceHit& hit : host.table.data.hits) hit.lowest = UINT64_MAX;
+  std::fill_n(host.hits.begin(), host.table.data.hit_count, TraceHit{});
+  // In place, since a temporary of this size would not fit on every thread's stack.
+  TraceData& data = host.table.data;
+  std::memset(&data, 0, sizeof data);
+  data.tags = session_.tags;
+  data.regions = pointer_to<TraceRegion>(buffer->device + offsetof(Table, regions));
+  data.hits = pointer_to<TraceHit>(buffer->mapped.device + offsetof(HostSide, hits));
+  data.region_count = static_cast<uint32_t>(regions.size());
+  data.settings = settings;
   std::ranges::copy(regions, host.table.regions.begin());
 
   const size_t bytes = offsetof(Table, regions) + regions.size_bytes();
@@ -122,7 +116,7 @@ std::shared_ptr<TraceTicket> TraceBuffers::run(CUstream stream, const Tags& tags
   driver().cuStreamWriteValue32(stream, buffer->mapped.device + offsetof(HostSide, sequence), ++buffer->sequence, 0);
   driver().cuEventRecord(buffer->done, stream);
   if (!launched) return nullptr;
-  auto ticket = std::make_shared<BufferTicket>(*buffer, std::move(locate));
+  auto ticket = std::make_shared<BufferTicket>(*buffer, std::move(code));
   buffer->ticket = ticket;
   return ticket;
 }

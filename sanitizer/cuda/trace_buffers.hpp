@@ -8,19 +8,21 @@
 
 #include "core/backend.hpp"
 #include "core/patience.hpp"
+#include "core/session.hpp"
 #include "cuda/mapped_memory.hpp"
+#include "cuda/traced_code.hpp"
 
 namespace gpucheck::cuda {
 
 // For one context, which must be current. Its owner lets one thread in at a time.
 class TraceBuffers {
  public:
-  using Locate = std::function<KernelPlace(uint64_t pc)>;
+  TraceBuffers(Session& session, CUcontext context) : session_(session), context_(context) {}
 
   // Queues the upload of `regions`, then calls `launch` with the device's copy, then queues the answer's download.
   // Null if nothing was launched.
-  std::shared_ptr<TraceTicket> run(CUstream stream, const Tags& tags, std::span<const TraceRegion> regions,
-                                   Patience& patience, Locate locate, const std::function<bool(void* data)>& launch);
+  std::shared_ptr<TraceTicket> run(CUstream stream, std::span<const TraceRegion> regions, TraceSettings settings,
+                                   TracedCode code, const std::function<bool(void* data)>& launch);
 
  private:
   class BufferTicket;
@@ -37,8 +39,11 @@ class TraceBuffers {
     bool is_idle() const;
   };
 
-  Buffer* acquire(Patience& patience);
-  static bool create(Buffer& buffer);
+  Buffer* acquire(const TracedCode& code);
+  bool create(Buffer& buffer);
+
+  Session& session_;
+  CUcontext context_;
 
   std::array<Buffer, 4> buffers_;
   size_t next_ = 0;

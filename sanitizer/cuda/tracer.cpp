@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include <cstring>
 #include "core/cubin.hpp"
+#include "core/trace_tensor.hpp"
+#include "cuda/job_runner.hpp"
 #include "cuda/waiting.hpp"
 
 namespace gpucheck::cuda {
@@ -12,6 +15,28 @@ namespace {
 constexpr std::chrono::milliseconds kGateLimit{200};
 constexpr const char* kBusyNote =
     "Some launches were not traced, because the device stayed busy with earlier work or a stream was being captured.";
+
+bool knows_layout_of_tensor_maps(CUdeviceptr address) {
+  constexpr std::array<cuuint64_t, 3> kSizes = {100, 50, 9};
+  constexpr std::array<cuuint64_t, 2> kStrides = {512, 1ULL << 37};
+  constexpr std::array<cuuint32_t, 3> kTile = {16, 8, 2};
+  constexpr std::array<cuuint32_t, 3> kSteps = {1, 3, 1};
+  CUtensorMap encoded{};
+  if (driver().cuTensorMapEncodeTiled(&encoded, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 3, pointer_to(address), kSizes.data(),
+                                      kStrides.data(), kTile.data(), kSteps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                                      CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_NONE,
+                                      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) != CUDA_SUCCESS) {
+    return false;
+  }
+  trace::TensorMap map{};
+  std::memcpy(&map, &encoded, sizeof map);
+  bool agrees = map.address() == address && map.rank() == 3 && map.element_bytes() == 2 && !map.is_interleaved();
+  for (uint32_t axis = 0; axis < 3; ++axis) {
+    agrees &= map.size(axis) == static_cast<int64_t>(kSizes[axis]) && map.tile(axis) == kTile[axis] &&
+              map.step(axis) == kSteps[axis] && (axis == 0 || map.stride(axis) == kStrides[axis - 1]);
+  }
+  return agrees;
+}
 
 }  // namespace
 
@@ -23,16 +48,39 @@ Tracer::Tracer(PatchApi* api, CUcontext context, Session& session, Journal& jour
   journal.tracer(false, "NVIDIA's Sanitizer API refused this device, or was loaded after its context was made");
 }
 
+void Tracer::learn_abilities(KernelTable& kernels, CUstream stream, CUdeviceptr scratch) {
+  if (api_ == nullptr) return;
+  abilities_.reads_tensor_maps = knows_layout_of_tensor_maps(scratch);
+
+  CUfunction function = nullptr;
+  if (load_own_kernel("gpucheck_zero_fill", function) != CUDA_SUCCESS) return;
+  uint32_t bytes = 4;
+  const TraceRegion source{scratch, scratch + bytes, scratch + kChunkBytes};
+  std::array<void*, 2> arguments{&scratch, &bytes};
+  abilities_.knows_zero_fill = true;
+  const auto ticket =
+      captures != 0 ? nullptr : trace(stream, std::array{&kernels.find(function)}, {{&source, 1}}, false, [&] {
+        return driver().cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, arguments.data(), nullptr) ==
+               CUDA_SUCCESS;
+      });
+  abilities_.knows_zero_fill =
+      ticket && session_.patience.wait_for(*ticket) && ticket->result().regions[0].chunks_read != 0;
+  try_unpatch_all();
+}
+
 bool Tracer::can_trace(const Kernel& kernel) const {
   return api_ != nullptr && kernel.module != nullptr && !kernel.untraceable && !tracing_stopped;
 }
 
 std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* const> kernels,
-                                           std::span<const TraceRegion> regions, bool alone,
+                                           const TraceRequest& request, bool alone,
                                            const std::function<bool()>& launch) {
   const std::unique_lock gate(gate_, kGateLimit);
   if (tracing_stopped) return nullptr;
-  const auto needs_patch = [this](const Kernel* kernel) { return !patched_.contains(kernel->module); };
+  const auto needs_patch = [&](const Kernel* kernel) {
+    const auto known = patched_.find(kernel->module);
+    return known == patched_.end() || (request.follows_staging && !known->second);
+  };
   if (!gate || captures != 0 || ((alone || std::ranges::any_of(kernels, needs_patch)) && !wait_until_idle_())) {
     session_.reporter.note(kBusyNote);
     return nullptr;
@@ -40,17 +88,17 @@ std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* co
   for (Kernel* kernel : kernels) {
     if (!needs_patch(kernel)) continue;
     const std::shared_ptr<LoadedModule> module = api_->module(kernel->module);
-    if (!module || module->context != context_ || !api_->patch(kernel->module)) {
+    if (patched_.erase(kernel->module) != 0) api_->unpatch(kernel->module);
+    if (!module || module->context != context_ || !api_->patch(kernel->module, request.follows_staging)) {
       kernel->untraceable = true;
       session_.reporter.note("Some kernels could not be patched, and were not traced.");
       return nullptr;
     }
-    patched_.insert(kernel->module);
+    patched_[kernel->module] = request.follows_staging;
   }
-  const auto locate_in_kernels = [this, all = std::vector(kernels.begin(), kernels.end())](uint64_t pc) {
-    return locate(all, pc);
-  };
-  return buffers_.run(stream, session_.tags, regions, session_.patience, locate_in_kernels, [&](void* data) {
+  TraceSettings settings = abilities_;
+  settings.is_cast = request.is_cast;
+  return buffers_.run(stream, request.regions, settings, {*api_, journal_, kernels}, [&](void* data) {
     api_->set_launch_data(data);
     const bool launched = launch();
     api_->set_launch_data(nullptr);
@@ -59,12 +107,16 @@ std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* co
 }
 
 void Tracer::unpatch_all() {
-  for (CUmodule module : std::exchange(patched_, {})) api_->unpatch(module);
+  for (const auto& [module, follows_staging] : std::exchange(patched_, {})) api_->unpatch(module);
 }
 
 void Tracer::try_unpatch_all() {
   const std::unique_lock gate(gate_, session_.patience.is_spent() ? std::chrono::milliseconds(0) : kGateLimit);
-  if (gate && !patched_.empty() && captures == 0 && wait_until_idle_()) unpatch_all();
+  if (gate) try_unpatch_all_under_gate();
+}
+
+void Tracer::try_unpatch_all_under_gate() {
+  if (!patched_.empty() && captures == 0 && wait_until_idle_()) unpatch_all();
 }
 
 std::shared_lock<Tracer::Gate> Tracer::admit(CUmodule module) {
@@ -88,9 +140,24 @@ std::shared_lock<Tracer::Gate> Tracer::admit_graph(const std::vector<Kernel*>* k
   }
 }
 
+std::pair<std::shared_lock<Tracer::Gate>, bool> Tracer::try_to_admit_graph(const std::vector<Kernel*>& kernels) {
+  const auto are_off = [&] {
+    return std::ranges::none_of(kernels, [this](const Kernel* kernel) { return patched_.contains(kernel->module); });
+  };
+  std::shared_lock gate(gate_);
+  if (!patched_.empty() && !are_off()) {
+    gate.unlock();
+    try_unpatch_all();
+    gate.lock();
+  }
+  const bool is_admitted = patched_.empty() || are_off();
+  return {std::move(gate), is_admitted};
+}
+
 std::unique_lock<Tracer::Gate> Tracer::exclude_tracing() {
-  try_unpatch_all();
-  return {gate_, 2 * std::chrono::duration_cast<std::chrono::milliseconds>(Patience::kLimit)};
+  std::unique_lock gate(gate_, 2 * std::chrono::duration_cast<std::chrono::milliseconds>(Patience::kLimit));
+  if (gate) try_unpatch_all_under_gate();
+  return gate;
 }
 
 void Tracer::stop() {
@@ -100,36 +167,7 @@ void Tracer::stop() {
 
 void Tracer::forget_unloaded() {
   const std::unique_lock gate(gate_);
-  std::erase_if(patched_, [this](CUmodule module) { return !api_->module(module); });
-}
-
-KernelPlace Tracer::locate(std::span<Kernel* const> kernels, uint64_t pc) const {
-  KernelPlace place{kernels.size() == 1 ? kernels[0]->name : "a kernel of a graph"};
-  const auto try_function = [&](const Kernel& kernel, LoadedModule& module, const std::string& function) {
-    const std::optional<PatchApi::CodeRange> code = api_->code_range(kernel.module, function);
-    if (!code || pc - code->begin >= code->bytes) return false;
-    if (module.saved_as.empty() && !module.cubin.empty()) module.saved_as = journal_.save_cubin(module.cubin);
-    place.cubin = module.saved_as;
-    place.function = function;
-    place.offset = pc - code->begin;
-    return true;
-  };
-  for (const Kernel* kernel : kernels) {
-    const std::shared_ptr<LoadedModule> module = api_->module(kernel->module);
-    if (!module || !try_function(*kernel, *module, kernel->name)) continue;
-    place.name = kernel->name;
-    return place;
-  }
-  // Under -G or separate compilation, device functions have code of their own.
-  std::set<CUmodule> searched;
-  for (const Kernel* kernel : kernels) {
-    const std::shared_ptr<LoadedModule> module = api_->module(kernel->module);
-    if (!module || !searched.insert(kernel->module).second) continue;
-    for (const std::string& function : cubin::function_names(module->cubin)) {
-      if (try_function(*kernel, *module, function)) return place;
-    }
-  }
-  return place;
+  std::erase_if(patched_, [this](const auto& patched) { return !api_->module(patched.first); });
 }
 
 }  // namespace gpucheck::cuda

@@ -5,11 +5,13 @@
 #include <set>
 #include <shared_mutex>
 
+#include <map>
 #include "core/journal.hpp"
 #include "core/session.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/patch_api.hpp"
 #include "cuda/trace_buffers.hpp"
+#include "watch/launch.hpp"
 
 namespace gpucheck::cuda {
 
@@ -21,18 +23,22 @@ class Tracer {
 
   Tracer(PatchApi* api, CUcontext context, Session& session, Journal& journal, std::function<bool()> wait_until_idle);
 
+  // The library does not tell its version, so this tries what only newer ones can do. The context must be idle.
+  void learn_abilities(KernelTable& kernels, CUstream stream, CUdeviceptr scratch);
+
   bool can_trace(const Kernel& kernel) const;
 
   // `alone` also waits for all earlier work. Null if nothing was launched.
-  std::shared_ptr<TraceTicket> trace(CUstream stream, std::span<Kernel* const> kernels,
-                                     std::span<const TraceRegion> regions, bool alone,
-                                     const std::function<bool()>& launch);
+  std::shared_ptr<TraceTicket> trace(CUstream stream, std::span<Kernel* const> kernels, const TraceRequest& request,
+                                     bool alone, const std::function<bool()>& launch);
 
   // Hold the result across a launch that is not traced. If the patches cannot come off now, it runs slowly with them.
   std::shared_lock<Gate> admit(CUmodule module);
 
   // For a graph, which must not meet patches that it was not instantiated with. `kernels` is null if they are unknown.
   std::shared_lock<Gate> admit_graph(const std::vector<Kernel*>* kernels);
+  // The same, but it gives up when the device stays busy. True if the patches are off.
+  std::pair<std::shared_lock<Gate>, bool> try_to_admit_graph(const std::vector<Kernel*>& kernels);
 
   // For the start of a capture, after which nothing may wait for the context.
   std::unique_lock<Gate> exclude_tracing();
@@ -44,7 +50,7 @@ class Tracer {
  private:
   void unpatch_all();
   void try_unpatch_all();
-  KernelPlace locate(std::span<Kernel* const> kernels, uint64_t pc) const;
+  void try_unpatch_all_under_gate();
 
   PatchApi* api_;
   CUcontext context_;
@@ -52,8 +58,9 @@ class Tracer {
   Journal& journal_;
   std::function<bool()> wait_until_idle_;
   Gate gate_;
-  std::set<CUmodule> patched_;
-  TraceBuffers buffers_;
+  std::map<CUmodule, bool> patched_;  // and whether its staging is followed
+  TraceSettings abilities_{};
+  TraceBuffers buffers_{session_, context_};
 };
 
 // Graphs that the device launches by itself could meet a patch at any time, so tracing stops once there is one.

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <thread>
 
+#include <shared_mutex>
 #include "core/backend.hpp"
 #include "cuda/driver.hpp"
 
@@ -11,6 +12,10 @@ namespace gpucheck::cuda {
 
 // How many stream captures are under way in the process.
 inline std::atomic<int> captures{0};
+
+// Held to raise that count, and shared by the calls of ours that would invalidate a capture whatever its mode, so that
+// none begins between their look at the count and the call.
+inline std::shared_mutex capture_gate;
 
 inline bool is_capturing(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -20,6 +20,8 @@ namespace {
 using Action = struct sigaction;
 
 constexpr int kPageFaultWasWrite = 2;
+// If the exit takes longer, it may be waiting for the thread that faulted.
+constexpr std::chrono::seconds kLongestExit{40};
 
 constinit Next<int(int, const Action*, Action*)> next_sigaction{"sigaction"};
 constinit Next<sighandler_t(int, sighandler_t)> next_signal{"signal"};
@@ -28,6 +30,7 @@ constinit std::atomic<pid_t> installed_in{0};
 constinit Action programs_action{};
 constinit std::atomic<bool> reporting{false};
 constinit std::atomic<Address> last_reported{0};
+constinit std::atomic<pid_t> exiting_thread{0};
 
 // The child of a vfork resets its handlers, and shares its memory with the parent.
 bool is_ours(int number) { return number == SIGSEGV && installed_in == getpid(); }
@@ -65,7 +68,10 @@ bool reopens_page(Engine& engine, Address address, const ucontext_t& context) {
   const HookScope scope;
   Session& session = engine.session();
   std::unique_lock lock(session.mutex, std::defer_lock);
-  if (!keep_trying(6000, [&] { return lock.try_lock(); })) return false;
+  if (!keep_trying(6000, [&] { return lock.try_lock(); })) {
+    session.count(Counter::calls_unchecked);
+    return false;
+  }
   if (!flights.is_closed({address, 1})) {
     // Another thread may have opened it just now. If the fault comes back at once, it has another cause.
     const Address attempt = address ^ flights.pages_opened() << 48;
@@ -81,7 +87,11 @@ void explain(Engine& engine, Address address, const ucontext_t& context) {
   const HookScope scope;
   Session& session = engine.session();
   std::unique_lock lock(session.mutex, std::defer_lock);
-  if (!keep_trying(scope.nested() ? 100 : 6000, [&] { return lock.try_lock(); })) return;
+  if (!session.allocations.may_hold(address)) return;
+  if (!keep_trying(scope.nested() ? 100 : 6000, [&] { return lock.try_lock(); })) {
+    session.count(Counter::calls_unchecked);
+    return;
+  }
   const AllocationPtr found = session.allocations.find(address);
   // A runtime that handles SIGSEGV may have put its guard pages where released memory used to be.
   if (!found || (found->life == Life::released && !is_fatal(programs_action))) return;
@@ -111,6 +121,7 @@ void on_fault(int number, siginfo_t* signal, void* context) {
   const Action action = programs_action;
   if (was_sent && action.sa_handler == SIG_IGN) return;
   if (is_fatal(action)) {
+    if (!was_sent && exiting_thread != 0 && exiting_thread != gettid()) std::this_thread::sleep_for(kLongestExit);
     // The instruction runs again and faults again, so a core dump shows the real place.
     const Action fatal{};
     next_sigaction(number, &fatal, nullptr);
@@ -145,11 +156,16 @@ sighandler_t stand_in_for(sighandler_t handler, int flags) {
 
 }  // namespace
 
+void hold_faults_of_other_threads() { exiting_thread = gettid(); }
+
 void install_fault_handler() {
   Action current{};
   next_sigaction(SIGSEGV, nullptr, &current);
   installed_in = getpid();
-  pthread_atfork(nullptr, nullptr, [] { installed_in = getpid(); });
+  pthread_atfork(nullptr, nullptr, [] {
+    installed_in = getpid();
+    exiting_thread = 0;
+  });
   stand_in_for(current);
 }
 

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 
+#include <thread>
 #include "host/heap.hpp"
 #include "interpose/engine.hpp"
 #include "interpose/hook_scope.hpp"
@@ -13,6 +14,8 @@
 
 namespace gpucheck {
 namespace {
+
+constexpr Seconds kLockLimit{1};
 
 constinit Next<void*(size_t)> next_malloc{"malloc"};
 constinit Next<void*(void*, size_t)> next_realloc{"realloc"};
@@ -76,9 +79,14 @@ bool reports_wrong_free(void* block) {
   }
   const HookScope scope;
   Session& session = engine->session();
-  // The driver frees while it holds its own locks, and fork holds ours, so this one is never waited for.
-  std::unique_lock lock(session.mutex, std::try_to_lock);
-  const AllocationPtr buffer = lock ? session.allocations.find_outer(address_of(block)) : nullptr;
+  // The driver frees while it holds its own locks, and fork holds ours, so the wait for this one has a limit.
+  std::unique_lock lock(session.mutex, std::defer_lock);
+  for (const auto start = Clock::now(); !lock.try_lock(); std::this_thread::yield()) {
+    if (Clock::now() - start < kLockLimit) continue;
+    session.count(Counter::calls_unchecked);
+    return false;
+  }
+  const AllocationPtr buffer = session.allocations.find_outer(address_of(block));
   if (!buffer || buffer->life == Life::released || buffer->allocator == Allocator::registered ||
       buffer->allocator == Allocator::emulated) {
     return false;

@@ -19,7 +19,8 @@ Result guarded(Result otherwise, Action action) {
   if (scope.nested()) return otherwise;
   try {
     return action(Engine::get());
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
+    Engine::hook_failed(error);
     return otherwise;
   }
 }

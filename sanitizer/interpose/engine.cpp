@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include <fmt/format.h>
 #include "core/host_activity.hpp"
 #include "host/fault_handler.hpp"
 #include "host/heap.hpp"
@@ -18,8 +19,6 @@
 
 namespace gpucheck {
 namespace {
-
-constexpr int kOwnFailureStatus = 125;
 
 std::string from_environment(const char* name) {
   const char* value = std::getenv(name);
@@ -93,6 +92,16 @@ Engine& Engine::use() {
   return *this;
 }
 
+void Engine::hook_failed(const std::exception& error) noexcept {
+  const HookScope scope;
+  try {
+    get().session().count(Counter::calls_unchecked);
+    get().session().reporter.note(fmt::format("A hook failed: {}.", error.what()));
+  } catch (const std::exception&) {
+    // There is no memory even for the note, but the count needed none.
+  }
+}
+
 void Engine::note_once_in_use(std::string text) {
   {
     const std::lock_guard lock(session().mutex);
@@ -157,6 +166,7 @@ void Engine::at_exit(int status, void* /*argument*/) {
   Engine* engine = if_in_use();
   const HookScope scope;
   if (engine == nullptr || scope.nested()) return;
+  hold_faults_of_other_threads();
   Watches& watches = engine->watches;
   engine->addresses.set_driver(nullptr);
   for (Backend& device : engine->emulated_devices_) watches.memory.verify_all({&device, nullptr});

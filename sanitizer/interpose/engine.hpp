@@ -4,6 +4,7 @@
 #include <atomic>
 #include <deque>
 
+#include <exception>
 #include "core/emulated_backend.hpp"
 #include "core/journal.hpp"
 #include "host/process_addresses.hpp"
@@ -23,6 +24,18 @@ class Engine {
 
   // A note for the summary that waits for the first use of a device, since a program with none is to hear nothing.
   void note_once_in_use(std::string text);
+
+  // Counts a call whose checks were lost to an exception, which must not reach the program.
+  static void hook_failed(const std::exception& error) noexcept;
+
+  template <class Action>
+  static void shielded(Action action) {
+    try {
+      action();
+    } catch (const std::exception& error) {
+      hook_failed(error);
+    }
+  }
 
   Session& session() { return watches.session; }
 

@@ -41,12 +41,11 @@ Object* on_allocated(Object* /*self*/, Object* /*arguments*/, Object* keywords) 
   if (Engine* engine = Engine::if_in_use(); engine != nullptr && bytes != 0) {
     const Queue queue = current_queue();
     const HookScope scope;
-    if (address == 0) {
-      engine->watches.pool_refused(bytes, queue.backend);
-    } else {
+    Engine::shielded([&] {
+      if (address == 0) return engine->watches.pool_refused(bytes, queue.backend);
       // There is no queue during a capture, and the graph goes on using the blocks of its temporaries.
       engine->watches.memory.add_block(address, bytes, queue, queue.backend != nullptr);
-    }
+    });
   }
   return none();
 }
@@ -55,7 +54,7 @@ Object* on_freeing(Object* /*self*/, Object* /*arguments*/, Object* keywords) no
   const Address address = number_in(keywords, "mem_ptr");
   if (Engine* engine = Engine::if_in_use()) {
     const HookScope scope;
-    engine->watches.memory.free_block(address);
+    Engine::shielded([&] { engine->watches.memory.free_block(address); });
   }
   return none();
 }

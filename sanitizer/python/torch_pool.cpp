@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "cuda/queues.hpp"
+#include "interpose/engine.hpp"
 #include "interpose/hook_scope.hpp"
 #include "python/symbol_table.hpp"
 
@@ -41,7 +42,7 @@ struct TraceEntry {
 using Tracker = std::function<void(const TraceEntry&)>;
 
 // It runs under the allocator's lock, so it must not take the GIL or throw.
-void track(Watches& watches, const TraceEntry& entry) noexcept {
+void track(Watches& watches, const TraceEntry& entry) {
   const HookScope scope;
   if (entry.action == TraceEntry::Action::free_completed) {
     watches.memory.free_block(entry.address);
@@ -91,7 +92,8 @@ void watch_torch_pool(Watches& watches, const Module& c10_cuda) {
     return;
   }
   // Under another backend this allocator has no devices, and the call does nothing.
-  pointer_to<void(Address, Tracker)>(attach)(allocator, [&watches](const TraceEntry& entry) { track(watches, entry); });
+  pointer_to<void(Address, Tracker)>(attach)(
+      allocator, [&watches](const TraceEntry& entry) { Engine::shielded([&] { track(watches, entry); }); });
 }
 
 }  // namespace gpucheck::python

@@ -19,11 +19,19 @@ std::vector<std::string> gap_sentences(const Report& report) {
                                     counted(coverage[Counter::findings_dropped], "finding", "findings"),
                                     grouped(kMaxFindings)));
   }
+  for (const CounterInfo& row : kCounters) {
+    if (!row.gap.empty() && coverage[row.counter])
+      sentences.push_back(fmt::format("{}: {}.", row.gap, grouped(coverage[row.counter])));
+  }
   for (const std::string& note : coverage.notes) sentences.push_back(printable(note));
   if (report.run.option("poison") == "off" && coverage.processes) {
     sentences.emplace_back("Uses of unwritten memory were not looked for, because of --poison=off.");
   }
   return sentences;
+}
+
+bool is_void(const Coverage& coverage) {
+  return coverage[Counter::devices_unchecked] || coverage[Counter::records_lost];
 }
 
 std::vector<std::string> missing_coverage(const Report& report) {
@@ -37,6 +45,9 @@ std::vector<std::string> missing_coverage(const Report& report) {
   }
   if (const uint64_t unscanned = coverage[Counter::copies_unscanned]) {
     reasons.push_back(counted(unscanned, "copy was not scanned", "copies were not scanned"));
+  }
+  if (const uint64_t unpoisoned = coverage[Counter::allocations_unpoisoned]) {
+    reasons.push_back(counted(unpoisoned, "allocation got no poison", "allocations got no poison"));
   }
   if (const size_t gaps = gap_sentences(report).size()) {
     reasons.push_back(counted(gaps, "gap in the checks is named above", "gaps in the checks are named above"));

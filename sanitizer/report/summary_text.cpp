@@ -92,6 +92,7 @@ std::string headline(const Report& report, const Palette& palette) {
     parts.push_back(fmt::format("and {} in the baseline", grouped(known)));
   }
   if (!parts.empty()) return fmt::format("{}", fmt::join(parts, ", "));
+  if (is_void(report.coverage)) return palette.severity(Severity::error, "the check failed");
   if (report.coverage.processes > 0) return palette.good("no findings");
   if (!report.coverage.notes.empty()) return palette.severity(Severity::warning, "nothing was recorded");
   return palette.severity(Severity::warning, "nothing was checked") +

@@ -73,7 +73,8 @@ int verdict_on(const Report& report, const Options& options) {
     return finding.severity >= *options.fail_on && !finding.in_baseline;
   };
   const bool has_gaps = options.strict && !missing_coverage(report).empty();
-  return has_gaps || std::ranges::any_of(report.findings, fails) ? options.error_exitcode : 0;
+  if (has_gaps || std::ranges::any_of(report.findings, fails)) return options.error_exitcode;
+  return is_void(report.coverage) ? kOwnFailureStatus : 0;
 }
 
 }  // namespace gpucheck::report

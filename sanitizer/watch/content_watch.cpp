@@ -63,7 +63,7 @@ bool ContentWatch::takes_turn(const CopyPlan& plan, Site& site) {
 void ContentWatch::before(CopyPlan& plan, Lock& lock) {
   if (!is_followed(plan)) return;
   Site& site = sites_[plan.stack];
-  plan.is_hashed = takes_turn(plan, site);
+  plan.is_hashed = plan.has_room && takes_turn(plan, site);
   // A write that went unseen must not make a needed upload look needless.
   if (plan.is_hashed && plan.is_upload() && !plan.copy.deferred && site.changes_in_a_row < kManyChanges &&
       same_bytes_before(plan)) {
@@ -109,13 +109,13 @@ void ContentWatch::after(CopyPlan& plan, Lock& lock) {
     judge(record, previous,
           has_before ? std::optional(content_of(before->result(0), device, record->extent.bytes())) : std::nullopt);
   };
-  const bool on_cpu = plan.copy.is_emulated
-                          ? plan.is_upload()
-                          : plan.host_side_is_settled() && plan.bytes() <= kMaxCpuHashBytes && !plan.hash_before;
+  const bool on_cpu = plan.copy.is_emulated ? plan.is_upload()
+                                            : plan.host_side_is_settled() && !plan.source_is_settled &&
+                                                  plan.bytes() <= kMaxCpuHashBytes && !plan.hash_before;
   if (on_cpu && plan.host_extent().is_contiguous()) {
     finish(run_on_cpu({Job::Kind::hash, 0, plan.host_extent()}, session_.tags));
   } else if (const auto ticket = hash_on_device(plan, lock)) {
-    session_.pending.add(device, ticket, [=](bool finished) {
+    session_.pending.add_optional(device, ticket, [=](bool finished) {
       if (finished) finish(ticket->result(0));
     });
   }

@@ -10,10 +10,11 @@ struct Copy {
   CopySide to;
   CopySide from;
   bool is_memset = false;
-  bool blocking = false;     // the program may reuse both sides, on any stream, once the call returns
-  bool deferred = false;     // even a pageable source is read later, in stream order
-  bool is_emulated = false;  // `after` is called before the bytes move
-  bool in_graph = false;     // its order among the graph's kernels is not known
+  bool blocking = false;       // the program may reuse both sides, on any stream, once the call returns
+  bool deferred = false;       // even a pageable source is read later, in stream order
+  bool is_emulated = false;    // `after` is called before the bytes move
+  bool in_graph = false;       // its order among the graph's kernels is not known
+  bool reads_at_once = false;  // the source is read during the call, even if it is pinned
   Queue queue;
   AllocationPtr graphs_host_buffer;  // what the host's side was when a graph took this copy
 };
@@ -31,8 +32,10 @@ struct CopyPlan {
   Interval call;
   Stamp stamp;
   std::shared_ptr<ScanTicket> hash_before;
-  // A running kernel may be waiting for this copy, and leave no room for a kernel of ours in front of it.
-  bool may_signal_kernel = false;
+  bool may_signal_kernel = false;  // that is running, and so may change the device's side at any time
+  bool has_room = true;  // for a kernel of ours beside it; without that, the CPU looks at the host's side instead
+  bool source_is_settled = false;  // though it is pinned, since nothing that is queued can write to it
+  bool scans_destination = false;  // on the host, once the download has landed
   bool is_hashed = false;
   std::shared_ptr<Stopwatch> stopwatch;
 
@@ -63,8 +66,10 @@ struct CopyPlan {
   // mappings on the host may be closed to the CPU.
   bool host_side_is_settled() const {
     const Allocation* buffer = host_place().allocation.get();
-    if (buffer == nullptr || buffer->space == Space::pageable) return copy.blocking || !copy.deferred;
-    return copy.blocking && (buffer->allocator == Allocator::pinned || buffer->allocator == Allocator::registered);
+    const bool is_early = is_upload() && (copy.reads_at_once || source_is_settled);
+    if (buffer == nullptr || buffer->space == Space::pageable) return copy.blocking || is_early || !copy.deferred;
+    return (copy.blocking || is_early) &&
+           (buffer->allocator == Allocator::pinned || buffer->allocator == Allocator::registered);
   }
 };
 

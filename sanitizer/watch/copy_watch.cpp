@@ -8,6 +8,7 @@ namespace {
 
 // Up to here the CPU scans faster than a launch.
 constexpr uint64_t kMaxCpuScanBytes = 32 << 10;
+constexpr double kCpuScanBytesPerSecond = 5e9;
 
 constexpr uint64_t kCreditPerSite = 8192;
 constexpr size_t kMaxCaptured = 4096;
@@ -67,7 +68,9 @@ CopyWatch::Plan CopyWatch::plan(const Copy& copy, const Stack* stack) {
 bool CopyWatch::takes_turn(const Plan& plan) {
   if (plan.copy.is_emulated) return true;
   SiteTurn& turn = sites_[plan.stack];
-  return turn.take(session_.scan_budget, Budget::cost_of_job(plan.bytes()), turn.checks < kCreditPerSite);
+  const Seconds cost = plan.has_room ? Budget::cost_of_job(plan.bytes())
+                                     : Seconds{static_cast<double>(plan.bytes()) / kCpuScanBytesPerSecond};
+  return turn.take(session_.scan_budget, cost, turn.checks < kCreditPerSite);
 }
 
 void CopyWatch::before(Plan& plan) {
@@ -88,9 +91,10 @@ void CopyWatch::scan_download(Plan& plan, std::unique_lock<std::mutex>& lock) {
     return;
   }
   const uint32_t generation = source->generation;
-  const Job job{Job::Kind::scan, 0, plan.copy.from.extent};
-  if (queue.reaches(*source) && !plan.may_signal_kernel &&
-      (std::exchange(source->scan_is_paid, false) || takes_turn(plan))) {
+  const Job job = source->scan_of(plan.copy.from.extent);
+  if (queue.reaches(*source) && (std::exchange(source->scan_is_paid, false) || takes_turn(plan))) {
+    plan.scans_destination = !plan.has_room;
+    if (plan.scans_destination) return;
     lock.unlock();
     plan.scan = queue.backend->submit(queue.stream, {&job, 1});
     lock.lock();
@@ -99,17 +103,38 @@ void CopyWatch::scan_download(Plan& plan, std::unique_lock<std::mutex>& lock) {
     session_.count(Counter::copies_unscanned);
     return;
   }
-  session_.pending.add(queue.backend, plan.scan, [=, this, ticket = plan.scan, stack = plan.stack](bool finished) {
+  session_.pending.add(queue.backend, plan.scan, [=, this](bool finished) {
     if (!finished) return;
-    const ScanResult& scan = ticket->result(0);
-    if (auto finding =
-            check_copied_bytes(Check::uninit_download, scan, job.extent, job.extent.address, source.get(), stack)) {
-      session_.report_poison(std::move(*finding), *source);
-    } else if (scan.counts.found == 0 && job.extent.bytes() >= source->payload().bytes() &&
-               source->generation == generation) {
-      source->may_hold_poison = false;
+    const ScanResult& scan = plan.scan->result(0);
+    judge_download(plan, scan, job.extent);
+    if (scan.counts.found == 0 && job.extent.bytes() >= source->payload().bytes() && source->generation == generation) {
+      source->note_no_poison();
     }
   });
+}
+
+// The download counts as unscanned until the look has been taken, which it never is if the program does not wait.
+void CopyWatch::scan_destination(const Plan& plan) {
+  session_.count(Counter::copies_unscanned);
+  // Words stay whole only if both sides are aligned alike.
+  if ((plan.copy.to.extent.address - plan.copy.from.extent.address) % 4 != 0) return;
+  const auto look = [this, plan, job = Job{Job::Kind::scan, 0, plan.copy.to.extent}] {
+    judge_download(plan, run_on_cpu(job, session_.tags), job.extent);
+    --session_.sink.tally()[Counter::copies_unscanned];
+  };
+  if (plan.host_side_is_settled()) {
+    look();
+  } else {
+    traffic_.flights.on_landing(plan.stamp, look);
+  }
+}
+
+void CopyWatch::judge_download(const Plan& plan, const ScanResult& scan, const Extent& scanned) {
+  Allocation& source = *plan.from.allocation;
+  if (auto finding = check_copied_bytes(Check::uninit_download, scan, scanned, plan.copy.from.extent.address, &source,
+                                        plan.stack)) {
+    session_.report_poison(std::move(*finding), source);
+  }
 }
 
 void CopyWatch::after(Plan& plan) {
@@ -121,6 +146,7 @@ void CopyWatch::after(Plan& plan) {
   {
     std::unique_lock lock(session_.mutex);
     traffic_.after_copy(plan, lock);
+    if (plan.scans_destination) scan_destination(plan);
     Allocation* from = plan.from.allocation.get();
     if (from != nullptr) from->used_launch = session_.launches();
     if (Allocation* to = plan.to.allocation.get()) {
@@ -130,6 +156,7 @@ void CopyWatch::after(Plan& plan) {
       if (kind == Counter::uploads) ++to->uploads;
       if (kind == Counter::device_copies && from != nullptr && from->may_hold_poison && to->judged) {
         to->note_poison();
+        if (from->cast_poison.is_nan || plan.bytes() == to->bytes) to->cast_poison = from->cast_poison;
         if (from->poison_moved_in) to->poison_moved_in = from->poison_moved_in;
       }
     }
@@ -144,8 +171,9 @@ void CopyWatch::check_upload(Plan& plan) {
   const Copy& copy = plan.copy;
   const AllocationPtr& to = plan.to.allocation;
   if (to && !to->judged && plan.stack->origin == Origin::vendor) return;
-  const bool on_device = to && copy.queue.reaches(*to) && !copy.is_emulated && !plan.may_signal_kernel;
-  const bool on_cpu = plan.host_side_is_settled() && (plan.bytes() <= kMaxCpuScanBytes || !on_device);
+  const bool on_device = to && copy.queue.reaches(*to) && !copy.is_emulated && plan.has_room;
+  const bool on_cpu =
+      plan.host_side_is_settled() && ((plan.bytes() <= kMaxCpuScanBytes && !plan.source_is_settled) || !on_device);
 
   std::unique_lock lock(session_.mutex);
   if (!(on_cpu || on_device) || !takes_turn(plan)) {

@@ -29,6 +29,8 @@ class CopyWatch {
   CopyPlace place_of(const CopySide& side);
   AllocationPtr host_buffer_of(const Copy& copy);
   void scan_download(Plan& plan, std::unique_lock<std::mutex>& lock);
+  void scan_destination(const Plan& plan);
+  void judge_download(const Plan& plan, const ScanResult& scan, const Extent& scanned);
   bool takes_turn(const Plan& plan);
   void check_upload(Plan& plan);
   void judge_upload(const Plan& plan, const ScanResult& scan, const Extent& scanned);

@@ -69,7 +69,23 @@ void FlightWatch::report(const Flight& flight, Finding finding) {
   if (flight.stamp.tick <= excused_up_to_) return;
   finding.about(*flight.buffer, flight.host.address, flight.host.end()).last_written_at = nullptr;
   finding.ranges = flight.ranges.names();
-  session_.reporter.report(std::move(finding));
+  if (const auto launch = unknown_launch_.lock(); launch && !flight.is_upload) {
+    launch->push_back(std::move(finding));
+  } else {
+    session_.reporter.report(std::move(finding));
+  }
+}
+
+std::shared_ptr<FlightWatch::UnknownLaunch> FlightWatch::unknown_launch_begins() {
+  auto launch = closed_ != 0 ? std::make_shared<UnknownLaunch>() : nullptr;
+  if (launch) unknown_launch_ = launch;
+  return launch;
+}
+
+void FlightWatch::unknown_launch_ended(std::shared_ptr<UnknownLaunch> launch, bool signalled) {
+  if (!launch) return;
+  if (signalled) return excuse_all();
+  for (Finding& finding : *launch) session_.reporter.report(std::move(finding));
 }
 
 void FlightWatch::check_source(Flight& flight, const Stack* noticed_at) {
@@ -90,6 +106,7 @@ void FlightWatch::make_way_for(const CopyPlan& plan) {
     if (!spans_meet(flight.host, written)) continue;
     check_source(flight, plan.stack);
     flight.fingerprint.reset();
+    flight.look = nullptr;
   }
   // A newer upload of the same bytes takes over, so that sending one buffer many times costs one look each.
   end_if([&](Flight& flight) {
@@ -99,7 +116,7 @@ void FlightWatch::make_way_for(const CopyPlan& plan) {
   });
 }
 
-void FlightWatch::launched(const CopyPlan& plan) {
+void FlightWatch::launched(CopyPlan& plan) {
   const AllocationPtr& buffer = plan.host_place().allocation;
   const Extent& host = plan.host_extent();
   // The copies of a graph or a batch were all planned before the first of them got here.
@@ -110,6 +127,7 @@ void FlightWatch::launched(const CopyPlan& plan) {
     make_way_for(plan);
   }
   std::erase_if(shared_work_, [&](Stamp work) { return session_.order.is_awaited(work); });
+  if (flights_.size() == kMaxFlights) session_.count(Counter::races_unwatched);
   if (plan.faulty || !shared_work_.empty() || host_functions_ != 0 || plan.stack->origin == Origin::vendor ||
       flights_.size() == kMaxFlights ||
       (buffer->allocator != Allocator::pinned && buffer->allocator != Allocator::registered)) {
@@ -124,6 +142,7 @@ void FlightWatch::launched(const CopyPlan& plan) {
   if (plan.is_upload()) {
     const auto writes_it = [&](const Flight& other) { return !other.is_upload && spans_meet(other.host, host); };
     const Seconds cost{2 * static_cast<double>(std::min(host.bytes(), kWholeFingerprintBytes)) / 10e9};
+    plan.source_is_settled = !plan.copy.in_graph && std::ranges::none_of(flights_, writes_it);
     if (host.is_contiguous() && std::ranges::none_of(flights_, writes_it) && takes_turn(cost)) {
       flight.fingerprint = fingerprint_of(host);
     }
@@ -147,8 +166,14 @@ void FlightWatch::land(const Stack* noticed_at) {
   end_if([&](Flight& flight) {
     if (!session_.order.is_awaited(flight.stamp)) return false;
     check_source(flight, noticed_at);
+    open(flight);
+    if (flight.look && flight.buffer->is_live()) flight.look();
     return true;
   });
+}
+
+void FlightWatch::on_landing(Stamp work, std::function<void()> look) {
+  if (!flights_.empty() && flights_.back().stamp.tick == work.tick) flights_.back().look = std::move(look);
 }
 
 void FlightWatch::land_all() {

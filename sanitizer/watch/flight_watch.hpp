@@ -4,6 +4,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include <functional>
 #include "core/session.hpp"
 #include "watch/copy.hpp"
 
@@ -26,7 +27,9 @@ class FlightWatch {
 
   // Before any copy is queued, and after an asynchronous one was.
   void make_way_for(const CopyPlan& plan);
-  void launched(const CopyPlan& plan);
+  void launched(CopyPlan& plan);
+  // Calls `look` once the host has waited for the download at `work`. It never does if that download is not followed.
+  void on_landing(Stamp work, std::function<void()> look);
 
   // Ends the flights that the host has now waited for.
   void land(const Stack* noticed_at);
@@ -35,6 +38,12 @@ class FlightWatch {
   // `work` may touch host memory or signal the host by itself, so nothing about it can be judged until it is waited
   // for.
   void host_is_shared_with(Stamp work);
+
+  // A kernel that has never been traced may set a flag that it finds through a pointer in memory. Accesses to a
+  // destination are no faults yet while one runs, and none at all if it `signalled` the host.
+  using UnknownLaunch = std::vector<Finding>;
+  std::shared_ptr<UnknownLaunch> unknown_launch_begins();
+  void unknown_launch_ended(std::shared_ptr<UnknownLaunch> launch, bool signalled);
 
   // Opens the pages, so that the access can go ahead. Without a stack it is the driver's, and no fault.
   void touched(const Extent& accessed, bool wrote, const Stack* stack);
@@ -54,8 +63,9 @@ class FlightWatch {
     std::optional<uint64_t> fingerprint;
     Extent closed;
     size_t slot = 0;  // in closed_pages_
+    std::function<void()> look;
   };
-  static constexpr size_t kMaxFlights = 64;
+  static constexpr size_t kMaxFlights = 256;
 
   template <class Visit>
   void end_if(Visit ends);
@@ -66,6 +76,7 @@ class FlightWatch {
 
   Session& session_;
   std::deque<Flight> flights_;
+  std::weak_ptr<UnknownLaunch> unknown_launch_;
   std::unordered_map<const Stack*, SiteTurn> sites_;
   std::vector<Stamp> shared_work_;  // the latest on each stream
   std::atomic<uint64_t> host_functions_{0};

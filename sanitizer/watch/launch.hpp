@@ -47,6 +47,12 @@ struct Launch {
   bool is_graph = false;
 };
 
+struct TraceRequest {
+  std::span<const TraceRegion> regions;
+  bool is_cast = false;
+  bool follows_staging = false;  // stores to shared and local memory are patched too, which is much slower
+};
+
 // Makes the launch that the program asked for.
 class Launcher {
  public:
@@ -54,7 +60,9 @@ class Launcher {
   virtual bool can_trace() = 0;
   virtual bool run() = 0;
   // Null if nothing was launched.
-  virtual std::shared_ptr<TraceTicket> run_traced(std::span<const TraceRegion> regions) = 0;
+  virtual std::shared_ptr<TraceTicket> run_traced(const TraceRequest& request) = 0;
+  // Whether it has shared or local memory.
+  virtual bool can_stage() const { return true; }
   // Where a graph's kernel was captured.
   virtual std::vector<std::pair<std::string, const Stack*>> capture_sites() const { return {}; }
 };

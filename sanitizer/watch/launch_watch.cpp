@@ -50,6 +50,7 @@ bool LaunchWatch::launch(const Launch& launch, Launcher& launcher, const Stack* 
   await_earlier_checks(step, lock);
   ++signature.launches;
   find_targets(step);
+  note_launch_ahead(step);
 
   Reason reason = can_trace ? reason_to_trace(step) : Reason::none;
   Inputs inputs = Inputs::unchecked;
@@ -76,7 +77,7 @@ bool LaunchWatch::launch(const Launch& launch, Launcher& launcher, const Stack* 
 
   const auto start = is_timed ? Clock::now() : Clock::time_point{};
   const bool traced = reason != Reason::none && traces_.trace(launch, launcher, step.shape, signature, stack,
-                                                              step.number, reason == Reason::budget);
+                                                              step.number, step.stamp, reason == Reason::budget);
   const bool launched = traced || launcher.run();
   if (traced) {
     session_.count(Counter::launches_traced);
@@ -128,6 +129,37 @@ void LaunchWatch::await_earlier_checks(Step& step, std::unique_lock<std::mutex>&
   }
 }
 
+// What must be known before the kernel can start, since another thread may act on a flag that it sets.
+void LaunchWatch::note_launch_ahead(const Step& step) {
+  const bool is_stock = step.stack->is_stock() || is_header_library_kernel(step.launch.name);
+  session_.room.launched(session_.order, step.stamp, step.launch.queue.backend, is_stock ? 0 : step.launch.blocks);
+  if (is_stock) return;
+  const Signature& signature = *step.signature;
+  const auto is_in_reach_of_host = [](const Allocation* buffer) {
+    return buffer != nullptr && buffer->is_live() && buffer->space != Space::device;
+  };
+  if (signature.reaches_host || std::ranges::any_of(step.shape.operands, is_in_reach_of_host, &LaunchOperand::buffer) ||
+      std::ranges::any_of(signature.reached, is_in_reach_of_host,
+                          [](const Signature::Reached& each) { return each.buffer.lock().get(); })) {
+    traffic_.flights.host_is_shared_with(step.stamp);
+  }
+}
+
+// A cast of a buffer that nothing has written needs no scan and no trace, once one has shown what comes of it.
+void LaunchWatch::pass_on_cast_poison(const Step& step) {
+  Signature& signature = *step.signature;
+  const auto is_unwritten_input = [&](const LaunchOperand& operand) {
+    const Use* use = signature.use_at(operand.place);
+    return use != nullptr && use->read && operand.was_fresh && operand.buffer->was_poisoned;
+  };
+  if (std::ranges::none_of(step.shape.operands, is_unwritten_input)) return;
+  for (const LaunchOperand& operand : step.shape.operands) {
+    const Use* use = signature.use_at(operand.place);
+    if (use != nullptr && use->written && (signature.cast_poison.is_nan || operand.was_fresh))
+      operand.buffer->note_cast_poison(signature.cast_poison, step.stamp);
+  }
+}
+
 void LaunchWatch::note_uses(const Step& step) {
   Signature& signature = *step.signature;
   for (const LaunchOperand& operand : step.shape.operands) {
@@ -152,6 +184,7 @@ void LaunchWatch::note_uses(const Step& step) {
                    .replaces = replaces ? buffer->whole() : Extent{}},
                   step.stamp, step.stack);
   }
+  if (signature.cast_poison.mask != 0) pass_on_cast_poison(step);
   if (signature.reaches_host) traffic_.stalls.queued(step.stamp, StallWatch::Yield::anything);
   if (!signature.traced || !signature.reached.empty()) traffic_.contents.unseen_launch();
   for (const auto& [weak, use] : signature.reached) {
@@ -190,6 +223,7 @@ void LaunchWatch::find_targets(Step& step) {
     step.has_unchecked_input |= use.read && buffer.unpoisoned && buffer.is_live();
     if (buffer.may_hold_poison || buffer.red_zone_armed) step.targets.push_back({operand, use, is_argument});
   };
+  step.has_unchecked_input = signature.reaches_too_many;
   bool is_surprise = false;
   bool twins_differ = false;
   for (const LaunchOperand& operand : step.shape.operands) {
@@ -273,7 +307,7 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
   for (const Target& target : step.targets) {
     Allocation& buffer = *target.operand.buffer;
     const Use& use = target.use;
-    if (!buffer.is_live() || (use.written && !use.read)) continue;
+    if (!buffer.is_live() || (use.written && !use.read) || (buffer.fresh && signature.cast_poison.mask != 0)) continue;
     if (!buffer.may_hold_poison || !is_safe_to_touch(buffer, use)) continue;
     // The library's own scratch, in which a trace has already found the poison to be harmless.
     if (use.false_leads != 0 && buffer.site != nullptr && buffer.site->is_routine && step.stack->is_stock()) continue;
@@ -286,7 +320,7 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
     }
     const Extent reads = use.expected_reads(target.operand);
     if (reads.empty()) continue;
-    jobs.push_back({Job::Kind::scan, 0, is_worth_scanning_whole(buffer, use, reads) ? buffer.whole() : reads});
+    jobs.push_back(buffer.scan_of(is_worth_scanning_whole(buffer, use, reads) ? buffer.whole() : reads));
     suspects.push_back({step.share(&buffer), target, reads, buffer.generation});
     bytes += jobs.back().extent.bytes();
     reads_untouched_poison |= use.read && buffer.fresh && step.shape.is_stock;
@@ -315,7 +349,7 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
       Allocation& buffer = *held;
       const ScanResult& scan = ticket->result(i);
       if (!holds_poison(scan, jobs[i].extent)) {
-        if (jobs[i].extent.bytes() == buffer.bytes && buffer.generation == generation) buffer.may_hold_poison = false;
+        if (jobs[i].extent.bytes() == buffer.bytes && buffer.generation == generation) buffer.note_no_poison();
         continue;
       }
       const bool in_the_way = scan.counts.first < reads.end() && scan.counts.end > reads.address;
@@ -377,7 +411,7 @@ void LaunchWatch::verify_red_zones(const Step& step, std::unique_lock<std::mutex
       if (ticket->result(i).counts.found == 0 || !std::exchange(buffers[i]->red_zone_armed, false)) continue;
       Finding finding = red_zone_overwritten(*buffers[i], ticket->result(i).counts, stack);
       finding.launch = number;
-      if (!name.empty()) finding.kernel = KernelPlace{name};
+      if (!name.empty()) finding.kernel = KernelPlace{.name = name, .strays_by_write = true};
       session_.reporter.report(std::move(finding));
       signature.trace_next = true;
     }
@@ -397,10 +431,10 @@ void LaunchWatch::warn_of_freed_arguments(const Step& step) {
   }
 }
 
-void LaunchWatch::device_failed(const Backend& backend, const Failure& failure, bool bad_address, const Stack* stack) {
+void LaunchWatch::device_failed(const Backend& backend, const Failure& failure, LaunchEnd end, const Stack* stack) {
   const std::lock_guard lock(session_.mutex);
   if (!failed_devices_.insert(&backend).second) return;
-  const TraceWatch::Crash crash = traces_.device_failed(backend, bad_address);
+  const TraceWatch::Crash crash = traces_.device_failed(backend, end);
   if (crash.explained) return;
   const Stack* culprit = crash.launch != nullptr ? crash.launch : stack != nullptr ? stack : last_launch_;
   Finding finding = cuda_error(failure, culprit);

@@ -16,13 +16,13 @@ namespace gpucheck {
 class LaunchWatch {
  public:
   LaunchWatch(Session& session, ErrorWatch& errors, Traffic& traffic)
-      : session_(session), traffic_(traffic), traces_(session, errors) {}
+      : session_(session), traffic_(traffic), traces_(session, errors, traffic.flights) {}
 
   // Makes the launch, one way or the other. False if it failed.
   bool launch(const Launch& launch, Launcher& launcher, const Stack* stack);
 
   // Reports a kernel's fault, which CUDA shows only in some later call, and from then on in every call.
-  void device_failed(const Backend& backend, const Failure& failure, bool bad_address, const Stack* stack);
+  void device_failed(const Backend& backend, const Failure& failure, LaunchEnd end, const Stack* stack);
 
  private:
   // A buffer that a launch is expected to use, and that has poison or a red zone to look at.
@@ -57,6 +57,8 @@ class LaunchWatch {
   static uint64_t first_launch_traced_in_full(const Options& options);
   static void find_targets(Step& step);
   void note_uses(const Step& step);
+  void note_launch_ahead(const Step& step);
+  static void pass_on_cast_poison(const Step& step);
   Reason reason_to_trace(const Step& step);
   bool has_earned_a_trace(const Signature& signature) const;
   bool is_worth_an_exact_trace(const Step& step);

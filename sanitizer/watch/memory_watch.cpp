@@ -13,6 +13,8 @@ constexpr uint64_t kMiB = 1 << 20;
 constexpr uint64_t kMaxRedZoneFootprint = 64 * kMiB;
 constexpr uint64_t kMaxCpuFillBytes = 64 * kMiB;
 constexpr size_t kMaxLaneLength = 256;
+// A block of a fill that had begun when it was cancelled has ended by then.
+constexpr Seconds kCancelledFillGrace{0.1};
 
 // The device memory that the driver really takes: small buffers share 2 MiB pages, and larger ones get whole pages.
 uint64_t footprint(uint64_t bytes) {
@@ -81,10 +83,14 @@ bool MemoryWatch::add(Allocation&& allocation, Queue queue, Fill fill, std::uniq
   const Origin origin = allocation.allocated_at->origin;
   allocation.judged &= origin != Origin::vendor;
   allocation.may_leak &= origin == Origin::program;
-  if (!allocation.judged || (fill == Fill::on_cpu ? allocation.bytes > kMaxCpuFillBytes : !queue.reaches(allocation))) {
-    fill = Fill::none;
-  }
+  const bool wants_poison = allocation.judged && fill != Fill::none && can_hold_poison(allocation);
+  const bool is_too_large = allocation.bytes > kMaxCpuFillBytes && !session_.traces_all;
+  if (!allocation.judged || (fill == Fill::on_cpu ? is_too_large : !queue.reaches(allocation))) fill = Fill::none;
   fill = affordable_fill(allocation, queue, fill);
+  if (fill == Fill::queued &&
+      !session_.finds_room(queue, allocation.born.tick != 0 ? allocation.born : session_.order.issue(queue), lock))
+    fill = Fill::none;
+  bool is_in_time = true;
 
   const std::vector<Job> jobs = fill == Fill::none ? std::vector<Job>{} : poison_jobs(allocation);
   bool filled = !jobs.empty();
@@ -95,8 +101,12 @@ bool MemoryWatch::add(Allocation&& allocation, Queue queue, Fill fill, std::uniq
     filled = queue.backend->fill(queue.stream, jobs);
   } else if (filled) {
     const std::shared_ptr<ScanTicket> done = queue.backend->submit(queue.stream, jobs);
-    filled = done != nullptr;
-    if (filled && !done->wait(Patience::kLimit)) return false;
+    is_in_time = !done || done->wait(Patience::kLimit);
+    filled = done && is_in_time;
+    if (!is_in_time) {
+      done->cancel();
+      done->wait(kCancelledFillGrace);
+    }
   }
   if (!lock) lock.lock();
 
@@ -107,21 +117,28 @@ bool MemoryWatch::add(Allocation&& allocation, Queue queue, Fill fill, std::uniq
   allocation.fill_is_queued = filled && allocation.allocator == Allocator::pool_block;
   allocation.red_zone_armed = filled && allocation.red_zone != 0;
   session_.count_under_lock(Counter::allocations);
-  if (allocation.was_poisoned) session_.count_under_lock(Counter::allocations_poisoned);
+  if (allocation.was_poisoned) {
+    session_.count_under_lock(Counter::allocations_poisoned);
+  } else if (wants_poison && !(allocation.site != nullptr && allocation.site->is_spared.value_or(false))) {
+    session_.count_under_lock(Counter::allocations_unpoisoned);
+  }
   if (!allocation.judged) session_.count(Counter::allocations_left_alone);
   track(std::make_shared<Allocation>(std::move(allocation)));
-  return true;
+  return is_in_time;
 }
 
 void MemoryWatch::track(AllocationPtr allocation) {
   allocation->allocated_launch = session_.launches();
+  allocation->allocated_tick = session_.order.latest_tick();
   red_zone_footprint_ += red_zone_footprint(allocation->bytes, allocation->red_zone);
   session_.ledger.allocated(*allocation);
   const Stack* site = allocation->allocated_at;
   const bool may_leak = allocation->may_leak;
   session_.allocations.insert(std::move(allocation));
   if (!may_leak || !sites_[site].growth.allocated(session_.launches(), coarse_now())) return;
-  const auto from_site = [site](const Allocation& other) { return other.is_live() && other.allocated_at == site; };
+  const auto from_site = [site](const Allocation& other) {
+    return other.is_live() && other.allocated_at == site && !other.is_in_cache;
+  };
   if (auto leak = growing_leak(session_.allocations.outer(from_site))) session_.reporter.report(std::move(*leak));
 }
 
@@ -202,7 +219,12 @@ void MemoryWatch::free_failed(Address address, Allocator deallocator, const Stac
 std::vector<MemoryWatch::Verification> MemoryWatch::mark_freed(const AllocationPtr& buffer, Queue queue,
                                                                const Stack* stack, Life life) {
   std::vector<Verification> work;
-  if (queue.reaches(*buffer)) add_verification(buffer, work);
+  if (queue.reaches(*buffer)) {
+    add_verification(buffer, work);
+  } else if (buffer->red_zone_armed && buffer->space == Space::device && !buffer->freed_by_reset &&
+             !session_.traces_all) {
+    session_.count(Counter::checks_unfinished);  // with every launch traced, the red zone has nothing to add
+  }
   session_.count_under_lock(Counter::frees);
   if (buffer->fresh) note_first_use(*buffer, stack);
   session_.ledger.freed(*buffer);
@@ -235,12 +257,17 @@ MemoryWatch::Retired MemoryWatch::retire(const AllocationPtr& buffer, Queue queu
                                          std::optional<const void*> lane) {
   Retired retired;
   std::unique_lock lock(session_.mutex);
-  if (buffer->allocator == Allocator::stream_ordered && queue.backend != nullptr) {
-    traffic_.reuse.freed_in_stream(*buffer, session_.order.issue(queue), stack);
-  }
+  const bool is_in_stream = queue.backend != nullptr && (buffer->allocator == Allocator::stream_ordered ||
+                                                         lane != std::optional<const void*>(nullptr));
+  const Stamp free = is_in_stream ? session_.order.issue(queue) : Stamp{};
+  if (buffer->allocator == Allocator::stream_ordered && is_in_stream)
+    traffic_.reuse.freed_in_stream(*buffer, free, stack);
   const uint64_t limit = session_.options.quarantine_mib * kMiB;
   std::deque<AllocationPtr>* line = nullptr;
-  if (buffer->allocator == Allocator::stream_ordered && !affords_checks_at_free(*buffer)) {
+  const bool affords_checks = buffer->allocator != Allocator::stream_ordered || affords_checks_at_free(*buffer);
+  const bool lacks_room = affords_checks && is_in_stream && !session_.finds_room(queue, free, lock);
+  if (lacks_room && buffer->red_zone_armed && !session_.traces_all) session_.count(Counter::checks_unfinished);
+  if (!affords_checks || lacks_room) {
     buffer->red_zone_armed = false;
     lane.reset();
   }
@@ -315,9 +342,29 @@ void MemoryWatch::forget(const std::function<bool(const Allocation&)>& is_gone) 
   }
 }
 
+void MemoryWatch::context_ended(const Backend& backend, const Stack* stack) {
+  const auto is_owned = [&](const Allocation& buffer) { return buffer.backend == &backend; };
+  release_quarantine([&](const Allocation& buffer, const void* /*lane*/) { return is_owned(buffer); });
+  std::unique_lock lock(session_.mutex);
+  const auto is_left = [&](const Allocation& buffer) {
+    return is_owned(buffer) && buffer.is_live() && buffer.may_leak && !buffer.is_in_cache;
+  };
+  std::ranges::move(leaks_at_reset(session_.allocations.outer(is_left)), std::back_inserter(leaks_ended_by_reset_));
+  for (const AllocationPtr& buffer : session_.allocations.outer(is_owned)) {
+    const Allocator kind = buffer->allocator;
+    if (!buffer->is_live() || (kind != Allocator::plain && kind != Allocator::managed && kind != Allocator::pinned))
+      continue;
+    buffer->freed_by_reset = true;
+    mark_freed(buffer, {}, stack, Life::released);
+  }
+  lock.unlock();
+  forget([&](const Allocation& buffer) { return is_owned(buffer) && buffer.is_live(); });
+}
+
 void MemoryWatch::disown_all() {
   const std::lock_guard lock(session_.mutex);
   for (const AllocationPtr& buffer : session_.allocations.outer(&Allocation::may_leak)) buffer->may_leak = false;
+  leaks_ended_by_reset_.clear();
 }
 
 void MemoryWatch::add_verification(const AllocationPtr& buffer, std::vector<Verification>& work) const {
@@ -335,7 +382,10 @@ std::shared_ptr<ScanTicket> MemoryWatch::run(Queue queue, const std::vector<Veri
     std::vector<Job> jobs;
     for (const Verification& step : part) jobs.push_back(step.job);
     const std::shared_ptr<ScanTicket> ticket = queue.backend->submit(queue.stream, jobs);
-    if (!ticket) continue;
+    if (!ticket) {
+      session_.count(Counter::checks_unfinished);
+      continue;
+    }
     last = ticket;
     const std::lock_guard lock(session_.mutex);
     for (const auto& [job, buffer] : part) buffer->freed_fill |= job.kind == Job::Kind::fill;
@@ -370,7 +420,10 @@ std::shared_ptr<ScanTicket> MemoryWatch::verify_all(Queue queue) {
 
 void MemoryWatch::report_leaks(const std::function<bool(const Allocation&)>& held_by_global) {
   const std::lock_guard lock(session_.mutex);
-  const auto leaked = [](const Allocation& buffer) { return buffer.is_live() && buffer.may_leak; };
+  const auto leaked = [](const Allocation& buffer) {
+    return buffer.is_live() && buffer.may_leak && !buffer.is_in_cache;
+  };
+  for (Finding& leak : std::exchange(leaks_ended_by_reset_, {})) session_.reporter.report(std::move(leak));
   for (Finding& leak : leaks_at_exit(session_.allocations.outer(leaked), held_by_global)) {
     session_.reporter.report(std::move(leak));
   }

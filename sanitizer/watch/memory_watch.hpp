@@ -28,7 +28,7 @@ class MemoryWatch {
   // What the limit on the memory that red zones take leaves of that.
   uint64_t red_zone_for(uint64_t bytes, const Stack* stack);
 
-  // False if a blocking fill did not finish in time. It may land at any moment, so the memory must not be handed out.
+  // False if a blocking fill did not finish in time, and was cancelled.
   bool add(Allocation allocation, Queue queue, Fill fill);
   // A block that is not `judged` is never filled, and is forgotten when it is freed.
   void add_block(Address address, uint64_t bytes, Queue queue, bool judged);
@@ -53,11 +53,17 @@ class MemoryWatch {
   // For memory that stays out of use until it is reported as allocated again.
   void retire_and_hold(const AllocationPtr& buffer, Queue queue, const Stack* stack);
 
+  bool has_quarantine() {
+    const std::lock_guard lock(session_.mutex);
+    return quarantined_bytes_ != 0;
+  }
   // Empties the quarantine of what `leaves` picks. The caller frees the addresses.
   std::vector<Address> release_quarantine(const std::function<bool(const Allocation&, const void* lane)>& leaves);
 
   void forget(const std::function<bool(const Allocation&)>& is_gone);
   void disown_all();
+  // The end of a context has freed all of its memory. `stack` is the call that ended it.
+  void context_ended(const Backend& backend, const Stack* stack);
 
   // Queues the last checks of the red zones and the quarantine that `queue` reaches.
   std::shared_ptr<ScanTicket> verify_all(Queue queue);
@@ -92,6 +98,7 @@ class MemoryWatch {
   std::map<std::pair<const Backend*, const void*>, std::deque<AllocationPtr>> quarantine_;
   uint64_t quarantined_bytes_ = 0;
   uint64_t red_zone_footprint_ = 0;
+  std::vector<Finding> leaks_ended_by_reset_;
 };
 
 }  // namespace gpucheck

@@ -40,7 +40,10 @@ bool ReuseWatch::handed_out(Allocation& block) {
 void ReuseWatch::block_freed(const AllocationPtr& block) {
   block->predecessor = nullptr;
   if (!block->judged || block->born.tick == 0 || unfinished_use(*block, block->born.stream) == nullptr) return;
-  if (freed_early_.size() == kMaxFreedEarly) freed_early_.pop_front();
+  if (freed_early_.size() == kMaxFreedEarly) {
+    freed_early_.pop_front();
+    session_.count(Counter::races_unwatched);
+  }
   freed_early_.push_back(block);
 }
 

@@ -84,6 +84,8 @@ struct Signature {
   bool trace_next = false;
   bool wait_for_next_scan = false;
   bool has_told_twins_apart = false;
+  bool reaches_too_many = false;  // for `reached` to list them
+  CastPoison cast_poison;         // what it makes of poison, if it is a cast that has been seen to
   std::weak_ptr<TraceTicket> trace_under_way;
   std::vector<Use> uses;  // in the order of their places
   std::vector<Reached> reached;

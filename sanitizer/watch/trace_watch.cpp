@@ -5,6 +5,7 @@
 
 #include "checks/operand.hpp"
 #include "checks/poison_read.hpp"
+#include "checks/unwritten.hpp"
 #include "core/copy_record.hpp"
 
 namespace gpucheck {
@@ -25,7 +26,10 @@ TraceRegion region_of(const Allocation& buffer) {
           buffer.red_zone_end(),
           0,
           shift,
-          flags | (holds_unread_upload ? TraceRegion::kCountsWrites : 0)};
+          flags | (holds_unread_upload ? TraceRegion::kCountsWrites : 0),
+          0,
+          0,
+          buffer.cast_poison};
 }
 
 // Ready when a trace is, or once it has run for so long that it may never end.
@@ -40,18 +44,10 @@ class Overdue : public Ticket {
   Clock::time_point started_ = Clock::now();
 };
 
-void place_in_kernel(AccessFault& fault, const TraceTicket& ticket, uint64_t launch) {
-  fault.finding.launch = launch;
-  KernelPlace& kernel = fault.finding.kernel.emplace(ticket.locate(fault.hit.pc));
-  kernel.block = std::to_array(fault.hit.block);
-  kernel.thread = std::to_array(fault.hit.thread);
-}
-
 // Poison as a loop's bound looks like a hang. If the user then stops the program, these findings say why.
 std::vector<size_t> hold_faults_so_far(Session& session, const TracedLaunch& launch, const TraceTicket& ticket) {
   std::vector<size_t> held;
-  for (AccessFault& fault : check_kernel_accesses(session, launch, ticket.result(), LaunchEnd::other_failure)) {
-    place_in_kernel(fault, ticket, launch.number);
+  for (AccessFault& fault : check_kernel_accesses(session, launch, ticket, ticket.result(), LaunchEnd::other_failure)) {
     if (const auto id = session.reporter.hold(std::move(fault.finding))) held.push_back(*id);
   }
   return held;
@@ -82,8 +78,31 @@ std::vector<TraceRegion> TraceWatch::snapshot(const LaunchShape& shape, Trace& t
   return regions;
 }
 
+// Poison in single lanes is either padding or a fault, and only the stores to shared and local memory tell which.
+bool TraceWatch::has_scattered_poison(Queue queue, const LaunchShape& shape) {
+  std::vector<Job> jobs;
+  std::unique_lock lock(session_.mutex);
+  for (const LaunchOperand& operand : shape.operands) {
+    const Allocation& buffer = *operand.buffer;
+    if (buffer.is_live() && buffer.may_hold_poison && !buffer.fresh && queue.reaches(buffer) &&
+        jobs.size() < kMaxJobs && (operand.is_whole_argument || buffer.allocator == Allocator::plain)) {
+      jobs.push_back(buffer.scan_of(buffer.whole()));
+    }
+  }
+  lock.unlock();
+  const auto ticket = jobs.empty() ? nullptr : queue.backend->submit(queue.stream, jobs);
+  if (!ticket || !session_.patience.wait_for(*ticket)) return false;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    const ScanCounts& counts = ticket->result(i).counts;
+    const bool is_one_tail = 4 * counts.found == counts.end - counts.first && counts.end == jobs[i].extent.end();
+    if (holds_poison(ticket->result(i), jobs[i].extent) && counts.found > 4 * counts.solid_chunks && !is_one_tail)
+      return true;
+  }
+  return false;
+}
+
 bool TraceWatch::trace(const Launch& launch, Launcher& launcher, const LaunchShape& shape, Signature& signature,
-                       const Stack* stack, uint64_t number, bool on_budget) {
+                       const Stack* stack, uint64_t number, Stamp stamp, bool on_budget) {
   const OwnTime own_time;
   const auto trace = std::make_shared<Trace>();
   trace->launch = {stack, number, stack->origin != Origin::program || is_header_library_kernel(launch.name),
@@ -91,30 +110,41 @@ bool TraceWatch::trace(const Launch& launch, Launcher& launcher, const LaunchSha
   trace->operands.assign(shape.operands.begin(), shape.operands.end());
   trace->capture_sites = launcher.capture_sites();
   trace->signature = &signature;
+  trace->stamp = stamp;
   trace->on_budget = on_budget;
+  trace->launch.is_cast = trace->launch.library_kernel && is_cast_kernel(launch.name);
+  const bool follows_staging =
+      !trace->launch.library_kernel && launcher.can_stage() && has_scattered_poison(launch.queue, shape);
+  trace->launch.sees_staging = follows_staging || !launcher.can_stage();
 
   std::unique_lock lock(session_.mutex);
   session_.pending.judge_all();
   const std::vector<TraceRegion> regions = snapshot(shape, *trace);
+  const bool may_cast_poison = trace->launch.is_cast && std::ranges::any_of(shape.held, &Allocation::may_hold_poison);
+  if (!signature.traced && !stack->is_stock()) trace->first_run = flights_.unknown_launch_begins();
   lock.unlock();
   trace->started = Clock::now();
-  trace->ticket = launcher.run_traced(regions);
-  if (!trace->ticket) return false;
-
+  trace->ticket = launcher.run_traced({regions, trace->launch.is_cast, follows_staging});
   lock.lock();
+  if (!trace->ticket) {
+    flights_.unknown_launch_ended(std::move(trace->first_run), false);
+    return false;
+  }
   signature.trace_under_way = trace->ticket;
   const auto held = std::make_shared<std::vector<size_t>>();
   session_.pending.add(launch.queue.backend, trace->ticket, [this, trace, held](bool finished) {
     for (const size_t id : *held) session_.reporter.withdraw(id);
     judge(*trace, finished);
   });
-  session_.pending.add(launch.queue.backend, std::make_shared<Overdue>(trace->ticket),
-                       [this, trace, held](bool in_time) {
-                         if (in_time && !trace->ticket->ready())
-                           *held = hold_faults_so_far(session_, trace->launch, *trace->ticket);
-                       });
+  session_.pending.add_optional(launch.queue.backend, std::make_shared<Overdue>(trace->ticket),
+                                [this, trace, held](bool in_time) {
+                                  if (in_time && !trace->ticket->ready())
+                                    *held = hold_faults_so_far(session_, trace->launch, *trace->ticket);
+                                });
   lock.unlock();
   check_tensor_maps(launch, trace);
+  // The next launch must know what the cast has made of any poison.
+  if (may_cast_poison) session_.patience.wait_for(*trace->ticket);
   if (!session_.traces_all) trace->ticket->wait(kPromptWait);
   session_.collect();
   return true;
@@ -132,7 +162,7 @@ void TraceWatch::check_tensor_maps(const Launch& launch, const std::shared_ptr<T
         buffer->is_live() && buffer->may_hold_poison && launch.queue.reaches(*buffer) && jobs.size() < kMaxJobs &&
         std::ranges::count(buffers, buffer) == 0) {
       buffers.push_back(buffer);
-      jobs.push_back({Job::Kind::scan, 0, buffer->tensor_map});
+      jobs.push_back(buffer->scan_of(buffer->tensor_map));
     }
   }
   lock.unlock();
@@ -140,7 +170,7 @@ void TraceWatch::check_tensor_maps(const Launch& launch, const std::shared_ptr<T
   if (!ticket) return;
   lock.lock();
   session_.pending.add(launch.queue.backend, ticket, [=, this, name = std::string(launch.name)](bool finished) {
-    for (size_t i = 0; finished && i < buffers.size(); ++i) {
+    for (size_t i = 0; finished && !trace->saw_tensor_loads && i < buffers.size(); ++i) {
       auto finding = check_tensor_map(*buffers[i], jobs[i].extent, ticket->result(i).counts, trace->launch.stack);
       if (!finding) continue;
       finding->launch = trace->launch.number;
@@ -150,19 +180,22 @@ void TraceWatch::check_tensor_maps(const Launch& launch, const std::shared_ptr<T
   });
 }
 
-TraceWatch::Crash TraceWatch::device_failed(const Backend& backend, bool bad_address) {
-  failure_ = bad_address ? LaunchEnd::bad_address : LaunchEnd::other_failure;
+TraceWatch::Crash TraceWatch::device_failed(const Backend& backend, LaunchEnd end) {
+  failure_ = end;
   crash_ = {};
   session_.pending.judge_all(&backend);
   failure_ = LaunchEnd::other_failure;
   return crash_;
 }
 
-void TraceWatch::judge(const Trace& trace, bool finished) {
+void TraceWatch::judge(Trace& trace, bool finished) {
   const TraceResult result = trace.ticket->result();
+  trace.saw_tensor_loads = result.evidence.has_tensor_loads != 0;
+  if (result.evidence.hits_were_dropped != 0) session_.count(Counter::traces_overflowed);
   if (!finished && crash_.launch == nullptr) crash_.launch = trace.launch.stack;
-  for (AccessFault& fault :
-       check_kernel_accesses(session_, trace.launch, result, finished ? LaunchEnd::finished : failure_)) {
+  for (AccessFault& fault : check_kernel_accesses(session_, trace.launch, *trace.ticket, result,
+                                                  finished ? LaunchEnd::finished : failure_)) {
+    crash_.explained |= fault.hit.kind == HitKind::misaligned;
     if (!finished && failure_ == LaunchEnd::bad_address) {
       crash_.explained = true;
       if (fault.finding.check == Check::out_of_bounds) errors_.bad_pointer_was_used(!fault.buffer);
@@ -170,25 +203,38 @@ void TraceWatch::judge(const Trace& trace, bool finished) {
     report(trace, result, std::move(fault));
   }
   if (finished) learn(trace, result);
+
+  bool wrote_to_host = false;
+  for (size_t i = 0; i < result.regions.size(); ++i) {
+    wrote_to_host |=
+        (result.regions[i].flags & TraceRegion::kWritten) != 0 && trace.launch.buffers[i]->space != Space::device;
+  }
+  flights_.unknown_launch_ended(std::move(trace.first_run), wrote_to_host);
 }
 
 void TraceWatch::report(const Trace& trace, const TraceResult& result, AccessFault fault) {
   Finding& finding = fault.finding;
   const TraceHit& hit = fault.hit;
-  place_in_kernel(fault, *trace.ticket, trace.launch.number);
+
   for (const auto& [name, stack] : trace.capture_sites) {
     if (name == finding.kernel->name) finding.captured_at = stack;
   }
-  if (hit.kind != HitKind::outside && trace.launch.buffers[hit.region] == fault.buffer) {
+  if (hit.region < trace.launch.buffers.size() && trace.launch.buffers[hit.region] == fault.buffer) {
     finding.last_written_at = trace.written_at[hit.region];
   }
-  if (finding.check == Check::use_after_free) fault.buffer->freed_fill = false;
+  if (finding.check == Check::use_after_free && hit.writes) fault.buffer->freed_fill = false;
 
-  if (fault.only_moved) {
+  if (fault.use != PoisonUse::used) {
     const auto cause = std::make_shared<const Finding>(std::move(finding));
     for (size_t i = 0; i < result.regions.size(); ++i) {
       if ((result.regions[i].flags & TraceRegion::kWritten) == 0) continue;
       Allocation& destination = *trace.launch.buffers[i];
+      if (fault.use == PoisonUse::converted) {
+        trace.signature->cast_poison = poison_after_cast(result.evidence);
+        // Later work may have written data that only a NaN can be told from.
+        if (trace.signature->cast_poison.is_nan || destination.used_launch <= trace.launch.number)
+          destination.note_cast_poison(trace.signature->cast_poison, trace.stamp);
+      }
       if (!destination.poison_moved_in) {
         destination.poison_moved_in = fault.buffer->poison_moved_in ? fault.buffer->poison_moved_in : cause;
       }
@@ -215,6 +261,7 @@ void TraceWatch::learn(const Trace& trace, const TraceResult& result) {
     }
   }
   signature.reached.clear();
+  signature.reaches_too_many = false;
   for (const TraceHit& hit : result.hits) {
     const AllocationPtr there = hit.kind == HitKind::outside ? session_.locate(hit.address) : nullptr;
     signature.reaches_host |= there && there->space == Space::managed;
@@ -243,7 +290,10 @@ void TraceWatch::learn(const Trace& trace, const TraceResult& result) {
       if (!operand.is_whole_argument) use.twin = first->place;
       if (!first->is_whole_argument) signature.add_use_at(first->place).twin = operand.place;
     }
-    if (first == nullptr && buffer->judged && signature.reached.size() < kMaxReached) {
+    if (first != nullptr || !buffer->judged) continue;
+    if (signature.reached.size() == kMaxReached) {
+      signature.reaches_too_many = true;
+    } else {
       signature.reached.push_back({buffer});
       signature.reached.back().use.learn(region, buffer->address);
     }

@@ -6,24 +6,26 @@
 #include "checks/kernel_access.hpp"
 #include "core/session.hpp"
 #include "watch/error_watch.hpp"
+#include "watch/flight_watch.hpp"
 #include "watch/signature.hpp"
 
 namespace gpucheck {
 
 class TraceWatch {
  public:
-  TraceWatch(Session& session, ErrorWatch& errors) : session_(session), errors_(errors) {}
+  TraceWatch(Session& session, ErrorWatch& errors, FlightWatch& flights)
+      : session_(session), errors_(errors), flights_(flights) {}
 
   // False if nothing was launched. Call it without the session's lock, on a shape that holds its buffers.
   bool trace(const Launch& launch, Launcher& launcher, const LaunchShape& shape, Signature& signature,
-             const Stack* stack, uint64_t number, bool on_budget);
+             const Stack* stack, uint64_t number, Stamp stamp, bool on_budget);
 
   struct Crash {
     const Stack* launch = nullptr;  // the traced launch that did not end, if there is one
     bool explained = false;
   };
   // Judges what the traces under way on a failed device had recorded. Call it with the lock held.
-  Crash device_failed(const Backend& backend, bool bad_address);
+  Crash device_failed(const Backend& backend, LaunchEnd end);
 
  private:
   struct Trace {
@@ -33,18 +35,23 @@ class TraceWatch {
     std::vector<const Stack*> written_at;
     std::shared_ptr<TraceTicket> ticket;
     Signature* signature;
+    Stamp stamp;
     Clock::time_point started;
     bool on_budget;
+    bool saw_tensor_loads = false;
+    std::shared_ptr<FlightWatch::UnknownLaunch> first_run;
   };
 
   std::vector<TraceRegion> snapshot(const LaunchShape& shape, Trace& trace);
+  bool has_scattered_poison(Queue queue, const LaunchShape& shape);
   void check_tensor_maps(const Launch& launch, const std::shared_ptr<Trace>& trace);
-  void judge(const Trace& trace, bool finished);
+  void judge(Trace& trace, bool finished);
   void report(const Trace& trace, const TraceResult& result, AccessFault fault);
   void learn(const Trace& trace, const TraceResult& result);
 
   Session& session_;
   ErrorWatch& errors_;
+  FlightWatch& flights_;
   LaunchEnd failure_ = LaunchEnd::other_failure;
   Crash crash_;
 };

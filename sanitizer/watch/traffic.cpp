@@ -15,7 +15,9 @@ constexpr uint64_t kMaxSignalBytes = 4096;
 
 Yield yield_of(const CopyPlan& plan) {
   if (plan.is_download()) return plan.bytes() <= CopyMeter::kSmallBytes ? Yield::small_download : Yield::anything;
-  if (plan.activity() == Activity::pageable_uploads && !plan.copy.deferred) return Yield::pageable_upload;
+  if ((plan.activity() == Activity::pageable_uploads && !plan.copy.deferred) ||
+      (plan.is_upload() && plan.copy.reads_at_once))
+    return Yield::pageable_upload;
   if (plan.is_upload()) return Yield::pinned_upload;
   return plan.to.space() == Space::device ? Yield::nothing : Yield::anything;
 }
@@ -32,6 +34,8 @@ bool waits_for_stream(const CopyPlan& plan) {
 void Traffic::used(Allocation& buffer, const BufferUse& use, Stamp work, const Stack* stack) {
   if (use.may_read) ContentWatch::was_read(buffer);
   if (use.may_write) contents.was_written(buffer, use.writes, use.replaces);
+  if (use.may_write && !buffer.cast_poison.is_nan && work.tick != buffer.cast_tick) buffer.cast_poison = {};
+  if (use.is_certain) buffer.is_in_cache = false;
   if (buffer.space != Space::device) stalls.queued(work, Yield::anything);
   if (!buffer.is_live()) return;
   if (buffer.space == Space::pinned && (use.is_certain || use.is_argument)) flights.host_is_shared_with(work);
@@ -44,6 +48,12 @@ void Traffic::host_work_queued(Queue queue) {
   flights.host_is_shared_with(work);
 }
 
+void Traffic::unknown_work_queued(Queue queue) {
+  contents.unseen_launch();
+  session_.order.stream_waits(queue, session_.order.everything());
+  host_work_queued(queue);
+}
+
 void Traffic::place_in_order(CopyPlan& plan, Lock& lock) {
   plan.stamp = session_.order.issue(plan.copy.queue);
   for (const AllocationPtr& buffer : {plan.to.allocation, plan.from.allocation}) {
@@ -52,6 +62,11 @@ void Traffic::place_in_order(CopyPlan& plan, Lock& lock) {
     plan.may_signal_kernel |=
         !plan.copy.is_emulated && plan.bytes() <= kMaxSignalBytes && reuse.is_in_use_elsewhere(*buffer, plan.stamp);
   }
+  plan.has_room =
+      !plan.may_signal_kernel && session_.room.is_certain(session_.order, *plan.copy.queue.backend, plan.stamp);
+  if (plan.may_signal_kernel) session_.room.kernel_was_signalled();
+  // Another thread may be polling what is written, and act on it before this call returns.
+  if (plan.to.space() == Space::pinned && !plan.is_download()) flights.host_is_shared_with(plan.stamp);
 }
 
 void Traffic::before_copy(CopyPlan& plan, Lock& lock) {
@@ -68,12 +83,13 @@ void Traffic::before_copy(CopyPlan& plan, Lock& lock) {
 
 void Traffic::use_sides_of(CopyPlan& plan, Lock& lock) {
   for (const AllocationPtr& buffer : {plan.to.allocation, plan.from.allocation}) {
-    if (buffer && buffer->is_live()) reuse.used(*buffer, plan.stamp, plan.stack);
+    if (!buffer || !buffer->is_live()) continue;
+    buffer->is_in_cache = false;
+    reuse.used(*buffer, plan.stamp, plan.stack);
   }
   if (plan.is_upload() || plan.is_download()) return contents.after(plan, lock);
   if (plan.from.allocation) ContentWatch::was_read(*plan.from.allocation);
   if (plan.to.allocation) contents.was_written(*plan.to.allocation, plan.copy.to.extent, plan.replaced());
-  if (plan.to.space() == Space::pinned) flights.host_is_shared_with(plan.stamp);
 }
 
 void Traffic::after_copy(CopyPlan& plan, Lock& lock) {
@@ -99,14 +115,15 @@ void Traffic::after_copy(CopyPlan& plan, Lock& lock) {
   if (waits) {
     waited({Wait::Kind::copy, plan.stack, {plan.call.end, plan.call.end}, plan.copy.is_emulated},
            session_.order.frontier(plan.copy.queue));
-  } else if (crosses && plan.host_place().space() == Space::pinned && !plan.copy.is_emulated) {
+  } else if (crosses && plan.host_place().space() == Space::pinned && !plan.copy.is_emulated &&
+             !(plan.is_upload() && plan.copy.reads_at_once)) {
     flights.launched(plan);
   }
   use_sides_of(plan, lock);
   report_usage_if_due(plan.call.end);
 }
 
-void Traffic::emulated_copy_ended(const CopyPlan& plan) {
+void Traffic::emulated_copy_ended(CopyPlan& plan) {
   session_.ledger.meter(plan.activity(), plan.stack, plan.bytes()).extend_last(plan.call.length());
   if ((plan.is_upload() || plan.is_download()) && plan.host_place().space() == Space::pinned) flights.launched(plan);
 }

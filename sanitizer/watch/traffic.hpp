@@ -52,13 +52,15 @@ class Traffic {
   void used(Allocation& buffer, const BufferUse& use, Stamp work, const Stack* stack);
   // Work that may deal with the host by itself: a write to a flag, a wait for one, or a graph's host function.
   void host_work_queued(Queue queue);
+  // Work that may, besides, wait for anything and read anything.
+  void unknown_work_queued(Queue queue);
 
   void place_in_order(CopyPlan& plan, Lock& lock);
   void before_copy(CopyPlan& plan, Lock& lock);
   void after_copy(CopyPlan& plan, Lock& lock);
 
   // On an emulated device `after_copy` comes before the bytes move, and this after.
-  void emulated_copy_ended(const CopyPlan& plan);
+  void emulated_copy_ended(CopyPlan& plan);
 
   void waited(const Wait& wait, const Order::Frontier& awaited);
 

@@ -1,11 +1,13 @@
 #pragma once
 
 #include "core/session.hpp"
+#include "watch/cache_watch.hpp"
 #include "watch/copy_watch.hpp"
 #include "watch/error_watch.hpp"
 #include "watch/launch_watch.hpp"
 #include "watch/memory_watch.hpp"
 #include "watch/operation_watch.hpp"
+#include "watch/trial_runs.hpp"
 
 namespace gpucheck {
 
@@ -21,6 +23,8 @@ struct Watches {
   CopyWatch copies{session, traffic};
   OperationWatch operations{session, traffic};
   LaunchWatch launches{session, errors, traffic};
+  CacheWatch caches;
+  TrialRuns trials;
 
   // A pool has a limit of its own, which it can reach without asking the driver.
   void pool_refused(uint64_t bytes, const Backend* device) {

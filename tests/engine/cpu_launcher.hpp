@@ -7,7 +7,7 @@
 #include <functional>
 #include <source_location>
 
-#include "core/trace_access.hpp"
+#include "core/trace_tensor.hpp"
 #include "watch/launch.hpp"
 
 namespace engine_tests {
@@ -19,7 +19,8 @@ class Memory {
  public:
   struct Fault {};
 
-  Memory(const Extent& mapped, TraceData* trace) : mapped_(mapped), trace_(trace) {}
+  Memory(const Extent& mapped, TraceData* trace, bool follows_staging)
+      : mapped_(mapped), trace_(trace), follows_staging_(follows_staging) {}
 
   template <class T>
   T load(const T* from, std::source_location where = std::source_location::current()) {
@@ -40,15 +41,28 @@ class Memory {
     *to += value;
   }
 
- private:
+  template <class T>
+  void stage(const T& value) {
+    if (follows_staging_) trace::note_staged_value(*trace_, &value, sizeof value);
+  }
+
+  void load_tile(const trace::TensorMap& map, const std::vector<int32_t>& corner) {
+    if (trace_ != nullptr) trace::check_tensor_load(*trace_, 16, map, corner.data(), corner.size());
+  }
+
   void touch(const trace::Access& access) {
     if (trace_ != nullptr) trace::check_access(*trace_, access);
     if (access.address - mapped_.address >= mapped_.bytes()) throw Fault{};
   }
 
+ private:
   Extent mapped_;
   TraceData* trace_;
+  bool follows_staging_;
 };
+
+// Instructions from here on are those of another kernel, as in a graph.
+constexpr uint64_t kSecondKernel = 1 << 30;
 
 using Kernel = std::function<void(Memory&)>;
 
@@ -65,45 +79,42 @@ class CpuLauncher : public Launcher {
     return true;
   }
 
-  std::shared_ptr<TraceTicket> run_traced(std::span<const TraceRegion> given) override {
-    std::vector<TraceRegion> regions(given.begin(), given.end());
-    std::array<TraceHit, kTraceSlots> hits{};
-    TraceData data{tags_, regions.data(), hits.data(), static_cast<uint32_t>(regions.size())};
-    for (TraceHit& hit : data.hits) hit.lowest = UINT64_MAX;
+  bool can_stage() const override { return has_shared_memory; }
+
+  std::shared_ptr<TraceTicket> run_traced(const TraceRequest& request) override {
+    std::vector<TraceRegion> regions(request.regions.begin(), request.regions.end());
+    std::vector<TraceHit> hits(kTraceSlots);
+    const auto data = std::make_unique<TraceData>();
+    data->tags = tags_;
+    data->regions = regions.data();
+    data->hits = hits.data();
+    data->region_count = static_cast<uint32_t>(regions.size());
+    data->settings.is_cast = request.is_cast;
 
     const auto ticket = std::make_shared<Trace>();
-    ticket->finished = runs_to_end(&data);
-    for (size_t slot = 0; slot < kTraceSlots; ++slot) {
-      if (hits[slot].order == 0) continue;
-      TraceHit& hit = ticket->trace.hits.emplace_back(hits[slot]);
-      hit.lowest = ticket->finished ? data.hits[slot].lowest : hit.address;
-      hit.highest = ticket->finished ? data.hits[slot].highest : hit.address;
-    }
-    std::ranges::sort(ticket->trace.hits, {}, &TraceHit::order);
-    if (ticket->finished) {
-      ticket->trace.regions = regions;
-      ticket->trace.evidence = data.evidence;
-    }
+    ticket->finished = runs_to_end(data.get(), request.follows_staging);
+    ticket->trace = read_trace(*data, regions.data(), hits, ticket->finished);
     return ticket;
   }
 
   int runs = 0;
+  bool has_shared_memory = false;
 
  private:
   struct Trace : TraceTicket {
     bool ready() const override { return finished; }
     bool wait(Seconds /*limit*/) override { return finished; }
     TraceResult result() const override { return trace; }
-    KernelPlace locate(uint64_t /*pc*/) const override { return {"kernel"}; }
+    KernelPlace locate(uint64_t pc) const override { return {pc < kSecondKernel ? "kernel" : "second"}; }
 
     bool finished = false;
     TraceResult trace;
   };
 
-  bool runs_to_end(TraceData* trace) {
+  bool runs_to_end(TraceData* trace, bool follows_staging = false) {
     ++runs;
     try {
-      Memory memory(mapped_, trace);
+      Memory memory(mapped_, trace, follows_staging);
       kernel_(memory);
       return true;
     } catch (const Memory::Fault&) {

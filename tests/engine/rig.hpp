@@ -141,8 +141,9 @@ class Rig {
 
   bool launch_with(const Stack* stack, const Arguments& arguments, const Kernel& kernel) {
     CpuLauncher launcher(kernel, arena_, tags, watches.session.options.trace != TraceMode::none);
+    launcher.has_shared_memory = has_shared_memory;
     const uint64_t traced = count(Counter::launches_traced);
-    REQUIRE(watches.launches.launch({stack, "kernel", blocks, 256, arguments, queue}, launcher, stack));
+    REQUIRE(watches.launches.launch({stack, kernel_name, blocks, 256, arguments, queue}, launcher, stack));
     REQUIRE(launcher.runs == 1);
     return count(Counter::launches_traced) != traced;
   }
@@ -169,8 +170,8 @@ class Rig {
   // Unlike a CPU, a GPU drops the payload of a NaN.
   static float plus_one(float value) { return std::isnan(value) ? std::bit_cast<float>(0x7FFFFFFF) : value + 1; }
 
-  void kernel_faulted() {
-    watches.launches.device_failed(device, {Failure::Kind::device, "a call", "an illegal address"}, true, here());
+  void kernel_faulted(LaunchEnd end = LaunchEnd::bad_address) {
+    watches.launches.device_failed(device, {Failure::Kind::device, "a call", "an illegal address"}, end, here());
   }
 
   uint64_t count(Counter counter) { return sink.tally()[counter]; }
@@ -196,6 +197,8 @@ class Rig {
   const Queue queue{&device};
   Watches& watches;
   uint64_t blocks = 1 << 20;
+  std::string kernel_name = "kernel";
+  bool has_shared_memory = false;
 
  private:
   static constexpr uint64_t kPageBytes = 2 << 20;

@@ -20,26 +20,6 @@ Allocation described(Call& call, Address address, uint64_t bytes, Allocator allo
           .allocated_at = call.stack()};
 }
 
-// If the fill is stuck, that memory is given up and `allocate_again` gets other memory, which stays unpoisoned.
-CUresult add_plain(Call& call, Context& context, Allocation buffer, CUdeviceptr* address,
-                   const std::function<CUresult()>& allocate_again) {
-  if (call.watches.memory.add(buffer, context.own_queue(), blocking_fill(context))) return CUDA_SUCCESS;
-  context.own_stream_stalled = true;
-  call.watches.session.reporter.note("Some allocations were not poisoned, because kernels kept the whole device busy.");
-  if (allocate_again() == CUDA_SUCCESS) {
-    buffer.red_zone = 0;
-  } else {
-    // Only this memory is left, so there is no choice but to wait for it.
-    while (blocking_fill(context) == Fill::none && !is_sticky(Context::Idle(context).status())) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
-    *address = buffer.address;
-  }
-  buffer.address = *address;
-  call.watches.memory.add(buffer, {}, Fill::none);
-  return CUDA_SUCCESS;
-}
-
 CUresult mem_alloc(Call& call, CUdeviceptr* address, size_t bytes) {
   Context* context = Contexts::get().current();
   if (context == nullptr) return call.forward();
@@ -49,7 +29,9 @@ CUresult mem_alloc(Call& call, CUdeviceptr* address, size_t bytes) {
   if (status != CUDA_SUCCESS || bytes == 0) return status;
   Allocation buffer = described(call, *address, bytes, Allocator::plain, Space::device, context);
   buffer.red_zone = red_zone;
-  return add_plain(call, *context, buffer, address, [&] { return call.forward(); });
+  add_with_blocking_fill(call, *context, buffer);
+  latest_allocation = {buffer.address, Call::made_by_thread};
+  return status;
 }
 
 CUresult mem_alloc_pitch(Call& call, CUdeviceptr* address, size_t* pitch, size_t width, size_t height,
@@ -66,7 +48,8 @@ CUresult mem_alloc_pitch(Call& call, CUdeviceptr* address, size_t* pitch, size_t
   buffer.red_zone = red_zone != 0 ? *pitch : 0;
   buffer.row_bytes = width;
   buffer.pitch = *pitch;
-  return add_plain(call, *context, buffer, address, [&] { return call.forward(); });
+  add_with_blocking_fill(call, *context, buffer);
+  return status;
 }
 
 CUresult mem_alloc_managed(Call& call, CUdeviceptr* address, size_t bytes, unsigned flags) {
@@ -114,6 +97,7 @@ CUresult mem_host_register(Call& call, void* address, size_t bytes, unsigned /*f
 
 CUresult allocate_in_stream(Call& call, CUdeviceptr* address, size_t bytes, CUstream stream,
                             const std::function<CUresult(size_t)>& attempt) {
+  const MemoryChange change;
   const Queue queue = queue_for(call.stream(stream));
   if (queue.backend == nullptr) {
     // Captured: the memory exists only while its graph says so.
@@ -164,12 +148,6 @@ CUresult adopt(Call& call, Arguments... /*unused*/) {
   if (status == CUDA_SUCCESS) call.engine.use().session().count(Counter::allocations_left_alone);
   host_activity::memory_is_shared = true;
   return status;
-}
-
-CUresult export_memory(Call& call, void* /*handle*/, CUdeviceptr address) {
-  call.watches.memory.note_shared(address);
-  host_activity::memory_is_shared = true;
-  return call.forward();
 }
 
 CUresult create_texture(Call& call, CUtexObject* /*texture*/, const CUDA_RESOURCE_DESC* memory,
@@ -232,8 +210,7 @@ GPUCHECK_HOOK("cuIpcOpenMemHandle", "_v2", 11000, import_ipc);
 GPUCHECK_HOOK("cuMemPoolImportPointer", "", 11020, import_pointer);
 GPUCHECK_HOOK("cuExternalMemoryGetMappedBuffer", "", 10000, import_pointer);
 GPUCHECK_HOOK("cuGraphicsResourceGetMappedPointer", "_v2", 3020, import_pointer);
-GPUCHECK_HOOK("cuIpcGetMemHandle", "", 4010, export_memory);
-GPUCHECK_HOOK("cuMemPoolExportPointer", "", 11020, export_memory);
+
 GPUCHECK_HOOK("cuTexObjectCreate", "", 5000, create_texture);
 GPUCHECK_HOOK("cuMemGetAddressRange", "_v2", 3020, get_address_range);
 GPUCHECK_HOOK("cuPointerGetAttribute", "", 4000, get_pointer_attribute);

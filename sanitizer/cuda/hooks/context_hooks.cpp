@@ -36,7 +36,7 @@ CUresult end_context(Call& call, Context* context) {
   Contexts::get().settle(*context);
   empty_quarantine(call, *context);
   const CUresult status = call.forward();
-  if (status == CUDA_SUCCESS) Contexts::get().destroyed(*context);
+  if (status == CUDA_SUCCESS) Contexts::get().destroyed(*context, call.stack());
   return status;
 }
 
@@ -60,7 +60,13 @@ CUresult release_primary(Call& call, CUdevice device) {
   unsigned flags = 0;
   int active = 1;
   driver().cuDevicePrimaryCtxGetState(device, &flags, &active);
-  if (status == CUDA_SUCCESS && active == 0) Contexts::get().destroyed(*context);
+  if (status == CUDA_SUCCESS && active == 0) Contexts::get().destroyed(*context, call.stack());
+  return status;
+}
+
+CUresult destroy_green(Call& call, CUgreenCtx /*context*/) {
+  const CUresult status = call.forward();
+  GreenContexts::get().forget();
   return status;
 }
 
@@ -98,6 +104,7 @@ CUresult get_global(Call& call, CUdeviceptr* address, size_t* bytes, void* /*mod
 }  // namespace
 
 GPUCHECK_HOOK("cuCtxDestroy", "_v2", 4000, destroy);
+GPUCHECK_HOOK("cuGreenCtxDestroy", "", 12040, destroy_green);
 GPUCHECK_HOOK("cuDevicePrimaryCtxRetain", "", 7000, retain_primary);
 GPUCHECK_HOOK("cuDevicePrimaryCtxRelease", "", 7000, release_primary);
 GPUCHECK_HOOK("cuDevicePrimaryCtxRelease", "_v2", 11000, release_primary);

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include <cstring>
 #include "cuda/copy_descriptors.hpp"
 #include "cuda/driver_call.hpp"
 
@@ -18,6 +19,8 @@ CUresult transfer(Call& call, std::span<const Copy> copies, std::optional<CUstre
   // A captured copy is checked whenever its graph is launched.
   if (queue.backend == nullptr) {
     for (const Copy& copy : copies) watches.copies.captured(copy);
+    if (Contexts::get().exiting() && !copies.empty() && !copies[0].is_memset)
+      watches.session.count(Counter::copies_unscanned);
     return call.forward();
   }
 
@@ -86,18 +89,33 @@ CUresult copy_described(Call& call, const Descriptor* descriptor, Stream... stre
   return descriptor != nullptr ? transfer(call, copy_of(*descriptor), stream...) : call.forward();
 }
 
+// `attributes[n]` holds from the copy at `first_copies[n]` on.
 CUresult copy_batch(Call& call, const CUdeviceptr* to, const CUdeviceptr* from, const size_t* bytes, size_t count,
-                    void* /*attributes*/, size_t* /*indices*/, size_t /*attribute_count*/, CUstream stream) {
+                    const CUmemcpyAttributes* attributes, const size_t* first_copies, size_t attribute_count,
+                    CUstream stream) {
+  if (attributes == nullptr || first_copies == nullptr) attribute_count = 0;
   std::vector<Copy> copies;
-  for (size_t i = 0; to != nullptr && from != nullptr && bytes != nullptr && i < count; ++i) {
-    copies.push_back(
-        {.to = {{to[i], bytes[i]}, Claim::either}, .from = {{from[i], bytes[i]}, Claim::either}, .deferred = true});
+  bool reads_at_once = false;
+  for (size_t i = 0, next = 0; to != nullptr && from != nullptr && bytes != nullptr && i < count; ++i) {
+    for (; next < attribute_count && first_copies[next] <= i; ++next)
+      reads_at_once = attributes[next].srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL;
+    copies.push_back({.to = {{to[i], bytes[i]}, Claim::either},
+                      .from = {{from[i], bytes[i]}, Claim::either},
+                      .deferred = true,
+                      .reads_at_once = reads_at_once});
   }
   return transfer(call, copies, stream);
 }
 
+CUresult copy_with_attributes(Call& call, CUdeviceptr to, CUdeviceptr from, size_t bytes,
+                              const CUmemcpyAttributes* attributes, CUstream stream) {
+  constexpr size_t kFirst = 0;
+  return copy_batch(call, &to, &from, &bytes, 1, attributes, &kFirst, 1, stream);
+}
+
 CUresult copy_batch_12(Call& call, const CUdeviceptr* to, const CUdeviceptr* from, const size_t* bytes, size_t count,
-                       void* attributes, size_t* indices, size_t attribute_count, size_t* /*failed*/, CUstream stream) {
+                       const CUmemcpyAttributes* attributes, const size_t* indices, size_t attribute_count,
+                       size_t* /*failed*/, CUstream stream) {
   return copy_batch(call, to, from, bytes, count, attributes, indices, attribute_count, stream);
 }
 
@@ -113,7 +131,10 @@ CUresult copy_3d_batch(Call& call, size_t count, const CUDA_MEMCPY3D_BATCH_OP* o
                       pointer.rowLength, pointer.layerHeight},
                      size.width, size.height, size.depth);
     };
-    Copy copy{.to = side(operation.dst), .from = side(operation.src), .deferred = true};
+    Copy copy{.to = side(operation.dst),
+              .from = side(operation.src),
+              .deferred = true,
+              .reads_at_once = operation.srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL};
     if (copy.to.claim == Claim::opaque || copy.from.claim == Claim::opaque) {
       copy.to.extent = {copy.to.extent.address, operation.extent.width};
       copy.from.extent = {copy.from.extent.address, operation.extent.width};
@@ -126,6 +147,11 @@ CUresult copy_3d_batch(Call& call, size_t count, const CUDA_MEMCPY3D_BATCH_OP* o
 CUresult copy_3d_batch_12(Call& call, size_t count, const CUDA_MEMCPY3D_BATCH_OP* operations, size_t* /*failed*/,
                           unsigned long long flags, CUstream stream) {
   return copy_3d_batch(call, count, operations, flags, stream);
+}
+
+CUresult copy_3d_with_attributes(Call& call, const CUDA_MEMCPY3D_BATCH_OP* operation, unsigned long long flags,
+                                 CUstream stream) {
+  return copy_3d_batch(call, 1, operation, flags, stream);
 }
 
 template <class Value, class... Stream>
@@ -145,22 +171,54 @@ CUresult write_value(Call& call, CUstream stream, Address to, Value /*value*/, u
   return transfer(call, write, stream);
 }
 
+std::optional<Extent> written_by(const CUstreamBatchMemOpParams& operation) {
+  // CU_STREAM_MEM_OP_ATOMIC_REDUCTION and its parameters, which headers before 13.1 lack.
+  struct Reduction {
+    uint32_t operation, flags, kind, type;
+    CUdeviceptr address;
+  } reduction{};
+  constexpr uint32_t kReduction = 8, kWideType = 1 << 4;
+  std::memcpy(&reduction, &operation, sizeof reduction);
+  switch (reduction.operation) {
+    case CU_STREAM_MEM_OP_WRITE_VALUE_32: return Extent{operation.writeValue.address, 4};
+    case CU_STREAM_MEM_OP_WRITE_VALUE_64: return Extent{operation.writeValue.address, 8};
+    case kReduction: return Extent{reduction.address, (reduction.type & kWideType) != 0 ? 8U : 4U};
+    default: return std::nullopt;
+  }
+}
+
 CUresult batch_operations(Call& call, CUstream stream, unsigned count, const CUstreamBatchMemOpParams* operations,
                           unsigned /*flags*/) {
   std::vector<Copy> writes;
   // Some of the operations may wait for a value.
   if (const Queue queue = queue_for(call.stream(stream)); queue.backend != nullptr) {
     const std::lock_guard lock(call.watches.session.mutex);
-    call.watches.session.order.stream_waits(queue, call.watches.session.order.everything());
-    call.watches.traffic.host_work_queued(queue);
+    call.watches.traffic.unknown_work_queued(queue);
   }
   for (const CUstreamBatchMemOpParams& operation : std::span(operations, operations != nullptr ? count : 0)) {
-    const bool is_wide = operation.operation == CU_STREAM_MEM_OP_WRITE_VALUE_64;
-    if (!is_wide && operation.operation != CU_STREAM_MEM_OP_WRITE_VALUE_32) continue;
-    writes.push_back(memset_of(operation.writeValue.address, is_wide ? 8 : 4));
+    const std::optional<Extent> written = written_by(operation);
+    if (!written) continue;
+    writes.push_back(memset_of(written->address, written->row_bytes));
     writes.back().to.claim = Claim::either;
   }
   return transfer(call, writes, stream);
+}
+
+// How much it writes is known only to the device, so the destinations may keep some of their poison.
+CUresult decompress(Call& call, const CUmemDecompressParams* operations, size_t count, unsigned /*flags*/,
+                    size_t* /*failed*/, CUstream stream) {
+  Watches& watches = call.engine.use().watches;
+  const Queue queue = queue_for(call.stream(stream));
+  for (const CUmemDecompressParams& operation :
+       std::span(operations, operations != nullptr && queue.backend != nullptr ? count : 0)) {
+    const std::array<Operand, 3> operands{
+        {{{address_of(operation.src), operation.srcNumBytes}, true, false, "the source"},
+         {{address_of(operation.dst), 1}, false, true, "the destination"},
+         {{address_of(operation.dstActBytes), sizeof(uint32_t)}, false, true, "the size of the result"}}};
+    watches.operations.check({call.name(), operands, queue, true}, call.stack());
+    watches.memory.note_shared(address_of(operation.dst));
+  }
+  return call.forward();
 }
 
 using enum Claim;
@@ -192,6 +250,10 @@ GPUCHECK_STREAM_HOOK("cuMemcpyBatchAsync", "", "_ptsz", 12080, copy_batch_12);
 GPUCHECK_STREAM_HOOK("cuMemcpyBatchAsync", "_v2", "_ptsz", 13000, copy_batch);
 GPUCHECK_STREAM_HOOK("cuMemcpy3DBatchAsync", "", "_ptsz", 12080, copy_3d_batch_12);
 GPUCHECK_STREAM_HOOK("cuMemcpy3DBatchAsync", "_v2", "_ptsz", 13000, copy_3d_batch);
+
+GPUCHECK_STREAM_HOOK("cuMemcpyWithAttributesAsync", "", "_ptsz", 13020, copy_with_attributes);
+GPUCHECK_STREAM_HOOK("cuMemcpy3DWithAttributesAsync", "", "_ptsz", 13020, copy_3d_with_attributes);
+GPUCHECK_STREAM_HOOK("cuMemBatchDecompressAsync", "", "_ptsz", 12060, decompress);
 
 #define GPUCHECK_MEMSET_HOOKS(name, handler, Value)                                              \
   GPUCHECK_STREAM_HOOK(name, "_v2", "_ptds", 3020, (handler<Value>));               /* NOLINT */ \

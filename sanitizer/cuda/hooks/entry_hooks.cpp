@@ -21,13 +21,20 @@ CUresult swap_in_hook(Call& call, const char* name, void** function, int version
   const CUresult status = call.forward();
   if (status != CUDA_SUCCESS || name == nullptr || function == nullptr || *function == nullptr) return status;
   bool should_be_hooked = false;
-  for (const auto& [hook, thunk] : hook_table()) {
-    if (hook->base_name == nullptr || std::strcmp(hook->base_name, name) != 0) continue;
-    should_be_hooked |= version >= hook->since;
-    if (entry_point(name, hook->since, hook->per_thread) != *function) continue;
+  // A driver that predates a row gives its older function for that too.
+  const HookEntry* oldest = nullptr;
+  for (const HookEntry& entry : hook_table()) {
+    const Hook& hook = *entry.hook;
+    if (hook.base_name == nullptr || std::strcmp(hook.base_name, name) != 0) continue;
+    should_be_hooked |= version >= hook.since;
+    if (entry_point(name, hook.since, hook.per_thread) == *function &&
+        (oldest == nullptr || hook.since < oldest->hook->since))
+      oldest = &entry;
+  }
+  if (oldest != nullptr) {
     void* unset = nullptr;
-    hook->real.compare_exchange_strong(unset, *function);
-    *function = thunk;
+    oldest->hook->real.compare_exchange_strong(unset, *function);
+    *function = oldest->thunk;
     return status;
   }
   if (should_be_hooked) {

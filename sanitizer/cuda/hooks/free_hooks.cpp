@@ -13,7 +13,10 @@ void note_wait(Call& call, Clock::time_point start) {
 CUresult forward_free(Call& call, Address address, Allocator deallocator, const AllocationPtr& buffer) {
   const auto start = Clock::now();
   const CUresult status = call.forward();
-  if (status == CUDA_SUCCESS && deallocator != Allocator::stream_ordered) note_wait(call, start);
+  // Memory from a stream's pool goes back without a wait, whichever call frees it.
+  const bool waits =
+      deallocator != Allocator::stream_ordered && !(buffer && buffer->allocator == Allocator::stream_ordered);
+  if (status == CUDA_SUCCESS && waits) note_wait(call, start);
   if (status == CUDA_ERROR_INVALID_VALUE || status == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED) {
     // Libraries unregister memory just in case.
     const bool is_probe = deallocator == Allocator::registered && call.stack()->origin != Origin::program;
@@ -27,6 +30,7 @@ CUresult forward_free(Call& call, Address address, Allocator deallocator, const 
 
 CUresult mem_free(Call& call, CUdeviceptr address) {
   if (address == 0) return call.forward();
+  const MemoryChange change;
   MemoryWatch& memory = call.engine.use().watches.memory;
   const auto [buffer, refused] = memory.plan_free(address, Allocator::plain, call.stack());
   if (refused) return CUDA_ERROR_INVALID_VALUE;
@@ -34,7 +38,7 @@ CUresult mem_free(Call& call, CUdeviceptr address) {
   // cuMemFree waits for the device, and programs rely on that, so a free that is put off must wait too.
   const auto start = Clock::now();
   auto* owner = buffer ? static_cast<Context*>(buffer->backend) : nullptr;
-  if (owner == nullptr || !buffer->judged || buffer->allocator == Allocator::stream_ordered || captures != 0 ||
+  if (owner == nullptr || !buffer->judged || buffer->allocator == Allocator::stream_ordered ||
       Contexts::get().exiting() || Contexts::get().current() != owner ||
       !Context::Idle(*owner).wait(Patience::kLimit)) {
     return forward_free(call, address, Allocator::plain, buffer);
@@ -54,6 +58,7 @@ CUresult mem_free(Call& call, CUdeviceptr address) {
 
 CUresult mem_free_async(Call& call, CUdeviceptr address, CUstream stream) {
   if (address == 0) return call.forward();
+  const MemoryChange change;
   MemoryWatch& memory = call.engine.use().watches.memory;
   const auto [buffer, refused] = memory.plan_free(address, Allocator::stream_ordered, call.stack());
   if (refused) return CUDA_ERROR_INVALID_VALUE;
@@ -74,6 +79,7 @@ CUresult mem_free_async(Call& call, CUdeviceptr address, CUstream stream) {
 template <Allocator kDeallocator>
 CUresult free_host(Call& call, void* pointer) {
   if (pointer == nullptr) return call.forward();
+  const MemoryChange change;
   const auto [buffer, refused] =
       call.engine.use().watches.memory.plan_free(address_of(pointer), kDeallocator, call.stack());
   return refused ? CUDA_ERROR_INVALID_VALUE : forward_free(call, address_of(pointer), kDeallocator, buffer);
@@ -81,6 +87,7 @@ CUresult free_host(Call& call, void* pointer) {
 
 // Each free goes to the stream that the program named for it.
 void free_in_lanes(Call& call, CUstream only_lane) {
+  const MemoryChange change;
   std::vector<std::tuple<Address, CUstream, Context*>> leaving;
   call.watches.memory.release_quarantine([&](const Allocation& buffer, const void* lane) {
     auto* const stream = static_cast<CUstream>(const_cast<void*>(lane));
@@ -89,7 +96,7 @@ void free_in_lanes(Call& call, CUstream only_lane) {
     return true;
   });
   for (const auto& [address, stream, context] : leaving) {
-    const ContextScope scope(context->handle());
+    const ContextScope scope(context->handle(), stream);
     driver().cuMemFreeAsync(address, stream);
   }
 }
@@ -114,7 +121,9 @@ CUresult inspect_pool(Call& call, CUmemoryPool /*pool*/, Arguments... /*unused*/
 // this call must not, so the quarantine is emptied only if the device is idle.
 CUresult get_memory_info(Call& call, size_t* /*free_bytes*/, size_t* /*total_bytes*/) {
   Context* context = Contexts::get().current();
-  if (context != nullptr && captures == 0 && Context::Idle(*context).wait(Seconds{1e-3})) {
+  if (context != nullptr && Context::Idle(*context).wait(Seconds{1e-3})) {
+    const MemoryChange change;
+    const RelaxedCapture relaxed;
     const auto leaves = [&](const Allocation& buffer, const void* lane) {
       return lane == nullptr && buffer.backend == context;
     };

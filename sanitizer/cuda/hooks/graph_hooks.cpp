@@ -46,13 +46,17 @@ CUresult begin_capture(Call& call, CUstream stream, Rest... /*unused*/) {
   call.engine.use();
   Context* context = Contexts::get().of_stream(call.stream(stream));
   const auto excluded = context != nullptr ? context->tracer.exclude_tracing() : std::unique_lock<Tracer::Gate>();
-  ++captures;
+  {
+    const std::lock_guard lock(capture_gate);
+    ++captures;
+  }
   const CUresult status = call.forward();
   if (status != CUDA_SUCCESS) --captures;
   return status;
 }
 
-CUresult end_capture(Call& call, CUstream stream, CUgraph* /*graph*/) {
+template <class... Rest>
+CUresult end_capture(Call& call, CUstream stream, Rest... /*unused*/) {
   const bool was_capturing = is_capturing(call.stream(stream));
   const CUresult status = call.forward();
   if (was_capturing && !is_capturing(call.stream(stream))) --captures;
@@ -149,15 +153,20 @@ class GraphLauncher : public Launcher {
 
   bool run() override {
     const GraphModel::Work& work = model_.work();
+    if (work.is_complete && model_.has_twin() && queue_.backend == &model_.context) {
+      // A traced kernel of the same module may be waiting for this graph. A twin can run with the patches on.
+      const auto [gate, is_unpatched] = model_.context.tracer.try_to_admit_graph(work.kernels);
+      if (!is_unpatched && model_.launch_twin(static_cast<CUstream>(queue_.stream)) == CUDA_SUCCESS) return true;
+    }
     return (status = forward_unpatched(call_, work.is_complete ? &work.kernels : nullptr)) == CUDA_SUCCESS;
   }
 
   // Launches of one graph run one after another even on different streams, so the twin waits for all earlier work.
-  std::shared_ptr<TraceTicket> run_traced(std::span<const TraceRegion> regions) override {
+  std::shared_ptr<TraceTicket> run_traced(const TraceRequest& request) override {
     auto* const stream = static_cast<CUstream>(queue_.stream);
-    const ContextScope scope(model_.context.handle());
+    const ContextScope scope(model_.context.handle(), stream);
     bool twin_failed = false;
-    auto ticket = model_.context.tracer.trace(stream, model_.work().kernels, regions, true, [&] {
+    auto ticket = model_.context.tracer.trace(stream, model_.work().kernels, request, true, [&] {
       twin_failed = model_.launch_twin(stream) != CUDA_SUCCESS;
       return !twin_failed;
     });
@@ -179,21 +188,23 @@ class GraphLauncher : public Launcher {
   Queue queue_;
 };
 
-// What such a graph reads, waits for and signals is not known, so it is taken to be everything.
+// A graph may also record any event.
 void note_unknown_work(Watches& watches, Queue queue) {
   const std::lock_guard lock(watches.session.mutex);
-  Order& order = watches.session.order;
-  watches.traffic.contents.unseen_launch();
-  watches.traffic.host_work_queued(queue);
-  order.stream_waits(queue, order.everything());
-  order.forget_events();
+  watches.traffic.unknown_work_queued(queue);
+  watches.session.order.forget_events();
 }
 
 CUresult launch(Call& call, CUgraphExec exec, CUstream stream) {
   Watches& watches = call.engine.use().watches;
   const Queue queue = queue_for(call.stream(stream));
   const std::shared_ptr<GraphModel> model = model_of(exec);
+  if (queue.backend == nullptr && Contexts::get().exiting()) {
+    for (Context* context : Contexts::get().all()) context->tracer.stop();
+    return forward_unchecked_launch(call);
+  }
   if (queue.backend == nullptr) return call.forward();
+
   CUresult status = CUDA_SUCCESS;
   if (!model) {
     watches.session.count(Counter::launches);
@@ -230,6 +241,7 @@ CUresult launch(Call& call, CUgraphExec exec, CUstream stream) {
 
 constexpr auto begin_capture_to_graph =
     begin_capture<CUgraph, const CUgraphNode*, const CUgraphEdgeData*, size_t, CUstreamCaptureMode>;
+constexpr auto begin_recapture = begin_capture<CUstreamCaptureMode, CUgraph, void*, void*>;
 constexpr auto update_11 = update<CUgraphNode*, CUgraphExecUpdateResult*>;
 constexpr auto set_kernel = set_node<&Driver::cuGraphKernelNodeSetParams, const CUDA_KERNEL_NODE_PARAMS*>;
 constexpr auto set_copy = set_node<&Driver::cuGraphMemcpyNodeSetParams, const CUDA_MEMCPY3D*, CUcontext>;
@@ -244,7 +256,10 @@ constexpr auto set_any = set_node<&Driver::cuGraphNodeSetParams, CUgraphNodePara
 GPUCHECK_STREAM_HOOK("cuStreamBeginCapture", "", "_ptsz", 10000, begin_capture<>);
 GPUCHECK_STREAM_HOOK("cuStreamBeginCapture", "_v2", "_ptsz", 10010, begin_capture<CUstreamCaptureMode>);
 GPUCHECK_STREAM_HOOK("cuStreamBeginCaptureToGraph", "", "_ptsz", 12030, begin_capture_to_graph);
-GPUCHECK_STREAM_HOOK("cuStreamEndCapture", "", "_ptsz", 10000, end_capture);
+GPUCHECK_STREAM_HOOK("cuStreamBeginRecaptureToGraph", "", "_ptsz", 13030, begin_recapture);
+GPUCHECK_STREAM_HOOK("cuStreamBeginCaptureToCig", "", "_ptsz", 13010, begin_capture<void*>);
+GPUCHECK_STREAM_HOOK("cuStreamEndCapture", "", "_ptsz", 10000, end_capture<CUgraph*>);
+GPUCHECK_STREAM_HOOK("cuStreamEndCaptureToCig", "", "_ptsz", 13010, end_capture<>);
 GPUCHECK_HOOK("cuGraphInstantiate", "", 10000, instantiate_with_log);
 GPUCHECK_HOOK("cuGraphInstantiate", "_v2", 11000, instantiate_with_log);
 GPUCHECK_HOOK("cuGraphInstantiateWithFlags", "", 11040, instantiate);

@@ -31,12 +31,17 @@ bool is_filtered_out(Kernel& kernel, Session& session) {
 
 class KernelLauncher : public Launcher {
  public:
-  KernelLauncher(Call& call, Context& context, Kernel& kernel, CUstream stream)
-      : call_(call), context_(context), kernel_(kernel), stream_(stream) {}
+  KernelLauncher(Call& call, Context& context, Kernel& kernel, CUstream stream, bool has_dynamic_shared)
+      : call_(call), context_(context), kernel_(kernel), stream_(stream), has_dynamic_shared_(has_dynamic_shared) {}
 
   bool can_trace() override {
-    return context_.tracer.can_trace(kernel_) && !is_filtered_out(kernel_, call_.watches.session);
+    Session& session = call_.watches.session;
+    const bool is_trial = care == TrialRuns::Care::untouched || (care == TrialRuns::Care::timed && kernel_.was_traced);
+    return (!is_trial || session.traces_all) && context_.tracer.can_trace(kernel_) &&
+           !is_filtered_out(kernel_, session);
   }
+
+  bool can_stage() const override { return has_dynamic_shared_ || kernel_.has_private_memory; }
 
   bool run() override {
     auto admitted = context_.tracer.admit(kernel_.module);
@@ -56,21 +61,24 @@ class KernelLauncher : public Launcher {
     return status == CUDA_SUCCESS;
   }
 
-  std::shared_ptr<TraceTicket> run_traced(std::span<const TraceRegion> regions) override {
-    return context_.tracer.trace(stream_, std::array{&kernel_}, regions, false, [this] {
+  std::shared_ptr<TraceTicket> run_traced(const TraceRequest& request) override {
+    return context_.tracer.trace(stream_, std::array{&kernel_}, request, false, [this] {
       status = call_.forward();
       failed_with_patches_ = status != CUDA_SUCCESS;
+      kernel_.was_traced = true;
       return status == CUDA_SUCCESS;
     });
   }
 
   CUresult status = CUDA_SUCCESS;
+  TrialRuns::Care care = TrialRuns::Care::none;
 
  private:
   Call& call_;
   Context& context_;
   Kernel& kernel_;
   CUstream stream_;
+  bool has_dynamic_shared_;
   bool failed_with_patches_ = false;
 };
 
@@ -107,12 +115,12 @@ CUresult launch(Call& call, CUfunction handle, const Geometry& geometry, CUstrea
                      : launches_covered_as && covered_queue.stream == stream
                          ? static_cast<Context*>(covered_queue.backend)
                          : Contexts::get().of_stream(stream);
-  if (context == nullptr || handle == nullptr) return call.forward();
+  if (context == nullptr || handle == nullptr) return forward_unchecked_launch(call);
   // A default stream's context is the current one.
   std::optional<ContextScope> scope;
   if (!is_default_stream(stream)) scope.emplace(context->handle());
   Kernel& kernel = context->kernels.find(handle);
-  KernelLauncher launcher(call, *context, kernel, stream);
+  KernelLauncher launcher(call, *context, kernel, stream, geometry.shared_bytes != 0);
   if (launches_covered_as && !captured) {
     launcher.run();
     watches.session.count(Counter::launches);
@@ -126,6 +134,9 @@ CUresult launch(Call& call, CUfunction handle, const Geometry& geometry, CUstrea
     kernel.captured_at = call.stack();
     launcher.status = call.forward();
   } else {
+    launcher.care = watches.trials.launching(*call.stack(), kernel.is_delay);
+    // Taking patches off waits for the device, which cannot be done behind this kernel.
+    if (kernel.is_delay) context->tracer.exclude_tracing();
     watches.launches.launch({&kernel, kernel.name, geometry.blocks(), geometry.threads(), arguments, {context, stream}},
                             launcher, call.stack());
   }

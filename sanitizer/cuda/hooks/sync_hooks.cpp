@@ -1,4 +1,6 @@
 // Waits, queries, events and host functions: all that puts streams and the host in order.
+#include <unordered_set>
+#include "cuda/allocating.hpp"
 #include "cuda/driver_call.hpp"
 #include "cuda/waiting.hpp"
 
@@ -33,7 +35,10 @@ CUresult wait_for_stream(Call& call, CUstream stream) {
 
 template <Wait::Kind kKind>
 CUresult wait_for_event(Call& call, CUevent event) {
-  return wait_for<kKind>(call, [&](Order& order) { return order.event(event); });
+  return wait_for<kKind>(call, [&](Order& order) {
+    if (kKind != kQuery) call.watches.caches.event_awaited_or_destroyed(event);
+    return order.event(event);
+  });
 }
 
 // Forwards the call, and on success applies it to the order.
@@ -45,11 +50,46 @@ CUresult reorder(Call& call, Apply apply) {
   return status;
 }
 
+// The events that take the time. The session's lock guards them.
+std::unordered_set<CUevent>& timers() {
+  static auto* const events = new std::unordered_set<CUevent>;
+  return *events;
+}
+
+CUresult create_event(Call& call, CUevent* event, unsigned flags) {
+  return reorder(call, [&](Order& /*order*/) {
+    if ((flags & CU_EVENT_DISABLE_TIMING) == 0) timers().insert(*event);
+    const auto [address, allocating_call] = latest_allocation;
+    if (flags != CU_EVENT_DISABLE_TIMING || allocating_call + 1 != Call::made_by_thread) return;
+    if (const AllocationPtr buffer = call.watches.session.allocations.find_outer(address))
+      call.watches.caches.event_made_for(buffer, *event);
+  });
+}
+
+CUresult destroy_event(Call& call, CUevent event) {
+  {
+    const std::lock_guard lock(call.watches.session.mutex);
+    timers().erase(event);
+    call.watches.caches.event_awaited_or_destroyed(event);
+    call.watches.session.order.forget_event(event);
+  }
+  return call.forward();
+}
+
 template <class... Flags>
 CUresult record_event(Call& call, CUevent event, CUstream stream, Flags... /*unused*/) {
   const Queue queue = queue_for(call.stream(stream));
-  return reorder(
-      call, [&](Order& order) { queue.backend != nullptr ? order.record(event, queue) : order.forget_event(event); });
+  Session& session = call.watches.session;
+  std::unique_lock lock(session.mutex);
+  const bool is_timer = queue.backend != nullptr && timers().contains(event);
+  lock.unlock();
+  // Or the patches of the warm-up would come off while the clock runs.
+  if (is_timer && TrialRuns::timer_recorded(*call.stack()) && !session.traces_all)
+    static_cast<Context*>(queue.backend)->tracer.exclude_tracing();
+  return reorder(call, [&](Order& order) {
+    queue.backend != nullptr ? order.record(event, queue) : order.forget_event(event);
+    call.watches.caches.event_recorded(event);
+  });
 }
 
 template <class... Handle>
@@ -63,6 +103,7 @@ CUresult stream_waits(Call& call, CUstream stream, CUevent event, unsigned /*fla
     Session& session = call.watches.session;
     const std::lock_guard lock(session.mutex);
     session.order.stream_waits(queue, session.order.event(event));
+    call.watches.caches.event_awaited_or_destroyed(event);
   }
   return call.forward();
 }
@@ -76,10 +117,8 @@ CUresult context_waits(Call& call, void* /*context*/, CUevent event) {
 template <class Value>
 CUresult wait_for_value(Call& call, CUstream stream, Address /*address*/, Value /*value*/, unsigned /*flags*/) {
   const Queue queue = queue_for(call.stream(stream));
-  return reorder(call, [&](Order& order) {
-    if (queue.backend == nullptr) return;
-    order.stream_waits(queue, order.everything());
-    call.watches.traffic.host_work_queued(queue);
+  return reorder(call, [&](Order& /*order*/) {
+    if (queue.backend != nullptr) call.watches.traffic.unknown_work_queued(queue);
   });
 }
 
@@ -108,6 +147,7 @@ struct HostFunction {
         watches.traffic.waited({kQuery}, call->earlier_work);
       } else {
         watches.traffic.flights.excuse_all();
+        watches.session.count(Counter::calls_unchecked);
       }
     }
     call->function(leading..., call->argument);
@@ -138,6 +178,7 @@ CUresult queue_host_function(Call& call, CUstream stream, typename Wrapper::Func
 }
 
 constexpr auto add_callback = queue_host_function<HostFunction<CUstream, CUresult>, unsigned>;
+constexpr auto launch_host_function_with_mode = queue_host_function<HostFunction<>, unsigned>;
 constexpr auto record_context_event = forget_event<void*, CUevent>;
 
 }  // namespace
@@ -155,13 +196,15 @@ GPUCHECK_STREAM_HOOK("cuEventRecord", "", "_ptsz", 2000, record_event<>);
 GPUCHECK_STREAM_HOOK("cuEventRecordWithFlags", "", "_ptsz", 11010, record_event<unsigned>);
 GPUCHECK_HOOK("cuCtxRecordEvent", "", 12050, record_context_event);
 GPUCHECK_HOOK("cuGreenCtxRecordEvent", "", 12040, record_context_event);
-GPUCHECK_HOOK("cuEventDestroy", "_v2", 4000, forget_event<CUevent>);
+GPUCHECK_HOOK("cuEventCreate", "", 2000, create_event);
+GPUCHECK_HOOK("cuEventDestroy", "_v2", 4000, destroy_event);
 GPUCHECK_STREAM_HOOK("cuStreamWaitEvent", "", "_ptsz", 3020, stream_waits);
 GPUCHECK_HOOK("cuCtxWaitEvent", "", 12050, context_waits);
 GPUCHECK_HOOK("cuGreenCtxWaitEvent", "", 12040, context_waits);
 GPUCHECK_STREAM_HOOK("cuStreamWaitValue32", "_v2", "_ptsz", 11070, wait_for_value<uint32_t>);
 GPUCHECK_STREAM_HOOK("cuStreamWaitValue64", "_v2", "_ptsz", 11070, wait_for_value<uint64_t>);
 GPUCHECK_STREAM_HOOK("cuLaunchHostFunc", "", "_ptsz", 10000, queue_host_function<HostFunction<>>);
+GPUCHECK_STREAM_HOOK("cuLaunchHostFunc", "_v2", "_ptsz", 13010, launch_host_function_with_mode);
 GPUCHECK_STREAM_HOOK("cuStreamAddCallback", "", "_ptsz", 5000, add_callback);
 
 }  // namespace gpucheck::cuda

@@ -68,6 +68,13 @@ CUresult bind_multicast(Call& call, Handle /*group*/, size_t /*group_offset*/, H
   return share(call, handle);
 }
 
+// For a multicast group or a fabric's endpoint, through which other devices then write.
+template <class Target>
+CUresult bind_on_device(Call& call, Target /*target*/, CUdevice /*device*/, size_t /*target_offset*/, Handle handle,
+                        size_t /*offset*/, size_t /*bytes*/, unsigned long long /*flags*/) {
+  return share(call, handle);
+}
+
 CUresult map(Call& call, CUdeviceptr address, size_t bytes, size_t /*offset*/, Handle handle,
              unsigned long long /*flags*/) {
   const CUresult status = call.forward();
@@ -116,21 +123,18 @@ CUresult set_access(Call& call, CUdeviceptr address, size_t bytes, const CUmemAc
                             .backend = is_local ? context : nullptr,
                             .judged = is_local,
                             .allocated_at = mapping.stack};
-    // The address is the program's choice and cannot be given up, so the fill must have the device to itself. A
-    // framework's mappings are a pool, whose blocks are filled one by one.
-    bool fills = is_local && mapping.physical->untouched && mapping.stack->origin == Origin::program && captures == 0;
-    if (fills) {
-      Context::Idle idle(*context);
-      fills = call.watches.session.patience.wait_for(idle);
+    // A framework's mappings are a pool, whose blocks are filled one by one.
+    if (is_local && mapping.physical->untouched && mapping.stack->origin == Origin::program) {
+      add_with_blocking_fill(call, *context, buffer);
+    } else {
+      call.watches.memory.add(buffer, {}, MemoryWatch::Fill::none);
     }
-    if (call.watches.memory.add(buffer, fills ? context->own_queue() : Queue{}, MemoryWatch::Fill::blocking)) continue;
-    driver().cuCtxSynchronize();
-    call.watches.memory.add(buffer, {}, MemoryWatch::Fill::none);
   }
   return status;
 }
 
 CUresult unmap(Call& call, CUdeviceptr address, size_t bytes) {
+  const MemoryChange change;
   take_mappings(address, bytes);
   MemoryWatch& memory = call.engine.use().watches.memory;
   std::vector<AllocationPtr> parts;
@@ -155,6 +159,8 @@ GPUCHECK_HOOK("cuMemCreate", "", 10020, create);
 GPUCHECK_HOOK("cuMemRelease", "", 10020, release);
 GPUCHECK_HOOK("cuMemExportToShareableHandle", "", 10020, export_handle);
 GPUCHECK_HOOK("cuMulticastBindMem", "", 12010, bind_multicast);
+GPUCHECK_HOOK("cuMulticastBindMem", "_v2", 13010, bind_on_device<Handle>);
+GPUCHECK_HOOK("cuLogicalEndpointBindMem", "", 13030, bind_on_device<uint32_t>);
 GPUCHECK_HOOK("cuMemMap", "", 10020, map);
 GPUCHECK_HOOK("cuMemSetAccess", "", 10020, set_access);
 GPUCHECK_HOOK("cuMemUnmap", "", 10020, unmap);
