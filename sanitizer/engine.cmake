@@ -7,6 +7,7 @@ add_library(gpucheck_core STATIC
   core/allocation_map.cpp core/cubin.cpp core/finding.cpp core/journal.cpp core/journal_reader_process.cpp
   core/journal_records.cpp core/modules.cpp core/reporter.cpp core/scan.cpp core/stacks.cpp
   core/ledger.cpp core/order.cpp core/ranges.cpp core/stack_cache.cpp
+  products/blas.cpp products/blas_lt.cpp products/product.cpp watch/product_watch.cpp
   watch/content_watch.cpp watch/flight_watch.cpp watch/reuse_watch.cpp watch/stall_watch.cpp watch/traffic.cpp
   watch/copy_watch.cpp watch/error_watch.cpp watch/launch.cpp watch/launch_watch.cpp watch/memory_watch.cpp
   watch/operation_watch.cpp watch/signature.cpp watch/trace_watch.cpp)
@@ -86,6 +87,7 @@ endfunction()
 target_sources(gpucheck_engine PRIVATE
   cuda/allocating.cpp cuda/blas_call.cpp cuda/context.cpp cuda/contexts.cpp cuda/driver.cpp cuda/driver_call.cpp
   cuda/event_stopwatch.cpp cuda/graph_model.cpp cuda/kernels.cpp cuda/trace_buffers.cpp cuda/tracer.cpp
+  cuda/value_reader.cpp
   cuda/hooks/allocation_hooks.cpp cuda/hooks/blas_hooks.cpp cuda/hooks/blas_lt_hooks.cpp cuda/hooks/context_hooks.cpp
   cuda/hooks/copy_hooks.cpp cuda/hooks/entry_hooks.cpp cuda/hooks/free_hooks.cpp cuda/hooks/graph_hooks.cpp
   cuda/hooks/launch_hooks.cpp cuda/hooks/profiler_hooks.cpp cuda/hooks/sync_hooks.cpp cuda/hooks/tensor_map_hooks.cpp

@@ -18,6 +18,7 @@ struct Operand {
   const char* role = nullptr;    // such as "C"; without one, it goes by its number
   const char* advice = nullptr;  // a fix for unwritten bytes that is better than the general one
   size_t number = 0;
+  bool is_certain = true;  // if not, it may be used in any way or not at all, and is never at fault
 };
 
 using Operands = boost::container::small_vector<Operand, 6>;

@@ -33,6 +33,12 @@ class ScanTicket : public Ticket {
   virtual const ScanResult& result(size_t job) const = 0;
 };
 
+class ReadTicket : public Ticket {
+ public:
+  // What was at each place, one after the other.
+  virtual const std::byte* bytes() const = 0;
+};
+
 struct TraceResult {
   std::vector<TraceHit> hits;        // in the order in which they happened
   std::vector<TraceRegion> regions;  // empty unless the launch ran to its end
@@ -70,6 +76,8 @@ class Backend {
   // These queue up to kMaxJobs jobs, and return false or null if they could not.
   virtual bool fill(void* stream, std::span<const Job> jobs) = 0;
   virtual std::shared_ptr<ScanTicket> submit(void* stream, std::span<const Job> jobs) = 0;
+  // Copies a few small, contiguous places of device memory to the host, in stream order. Null if it could not.
+  virtual std::shared_ptr<ReadTicket> read(void* /*stream*/, std::span<const Extent> /*places*/) { return nullptr; }
 
   // One handle may stand for a different stream in each thread.
   virtual const void* identity_of(void* stream) const { return stream; }

@@ -3,13 +3,13 @@
 
 #include <cublas_api.h>
 
-#include <boost/container/static_vector.hpp>
 #include <optional>
+#include <string_view>
 
 #include "cuda/covered_launches.hpp"
 #include "interpose/hook_scope.hpp"
 #include "interpose/hook_table.hpp"
-#include "watch/operation_watch.hpp"
+#include "products/product.hpp"
 
 namespace gpucheck::cuda {
 
@@ -30,11 +30,13 @@ class BlasLibrary {
   void* hooked_;
 };
 
-struct BlasOperation {
-  explicit BlasOperation(void* stream) : stream(stream) {}
+// What a handler is given, and fills in.
+struct BlasCall {
+  explicit BlasCall(void* hooked_function) : library(hooked_function) {}
 
-  boost::container::static_vector<Operand, 6> operands;
-  void* stream;
+  BlasLibrary library;
+  void* stream = nullptr;
+  Product product;
 };
 
 void* real_blas_function(const Hook& hook, const void* caller);
@@ -42,14 +44,14 @@ void* real_blas_function(const Hook& hook, const void* caller);
 inline std::string_view without_version(std::string_view symbol) { return symbol.substr(0, symbol.find("_v2")); }
 
 // Checks the operands, and says how the kernels that follow count. Empty if they are to be traced like any others.
-std::optional<Counter> check_blas_operation(std::string_view name, const BlasOperation& operation);
+std::optional<Counter> check_blas_operation(std::string_view name, BlasCall& call);
 
-// A handler describes the call, or gives nothing if it cannot, as when the scalars are on the device.
+// A handler describes the call, or returns false if it cannot.
 template <auto Handler, Hook& kHook, class = decltype(Handler)>
 struct BlasThunk;
 
 template <auto Handler, Hook& kHook, class... Arguments>
-struct BlasThunk<Handler, kHook, std::optional<BlasOperation> (*)(BlasLibrary, Arguments...)> {
+struct BlasThunk<Handler, kHook, bool (*)(BlasCall&, Arguments...)> {
   static cublasStatus_t call(Arguments... arguments) {
     const std::optional<Counter> outer = launches_covered_as;
     void* real = nullptr;
@@ -57,9 +59,9 @@ struct BlasThunk<Handler, kHook, std::optional<BlasOperation> (*)(BlasLibrary, A
       const HookScope scope;
       real = real_blas_function(kHook, __builtin_return_address(0));
       if (real != nullptr && !outer && !scope.nested()) {
-        if (auto operation = Handler(BlasLibrary(real), arguments...)) {
+        if (BlasCall blas(real); Handler(blas, arguments...)) {
           static const std::string_view name = without_version(kHook.symbol);
-          launches_covered_as = check_blas_operation(name, *operation);
+          launches_covered_as = check_blas_operation(name, blas);
         }
       }
     } catch (const std::exception&) {
@@ -71,18 +73,6 @@ struct BlasThunk<Handler, kHook, std::optional<BlasOperation> (*)(BlasLibrary, A
     return status;
   }
 };
-
-// 0 for a type that packs several values in a byte, or is unknown.
-uint64_t bytes_of(cudaDataType type);
-
-// For a scalar on the host.
-bool is_zero(const void* scalar, cudaDataType type);
-
-// A column-major matrix, or a batch of them. Empty if the sizes are ones that cuBLAS will refuse.
-std::optional<Extent> matrix(const void* data, uint64_t element_bytes, int64_t rows, int64_t columns, int64_t leading,
-                             int64_t batches = 1, int64_t stride = 0);
-
-inline constexpr const char* kBetaAdvice = "pass beta = 0 when the output is fresh, or clear it first.";
 
 }  // namespace gpucheck::cuda
 

@@ -52,6 +52,12 @@ std::shared_ptr<ScanTicket> Context::submit(void* stream, std::span<const Job> j
   return jobs_.submit(static_cast<CUstream>(stream), jobs);
 }
 
+std::shared_ptr<ReadTicket> Context::read(void* stream, std::span<const Extent> places) {
+  if (destroyed) return nullptr;
+  const ContextScope scope(handle_);
+  return values_.read(static_cast<CUstream>(stream), places);
+}
+
 const void* Context::identity_of(void* stream) const {
   static thread_local const char this_threads_stream = 0;
   return stream == CU_STREAM_PER_THREAD ? &this_threads_stream : stream;

@@ -8,6 +8,7 @@
 #include "cuda/job_runner.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/tracer.hpp"
+#include "cuda/value_reader.hpp"
 
 namespace gpucheck::cuda {
 
@@ -40,6 +41,7 @@ class Context : public Backend {
   bool reads_pageable_memory() const override { return reads_pageable_; }
   bool fill(void* stream, std::span<const Job> jobs) override;
   std::shared_ptr<ScanTicket> submit(void* stream, std::span<const Job> jobs) override;
+  std::shared_ptr<ReadTicket> read(void* stream, std::span<const Extent> places) override;
 
   const void* identity_of(void* stream) const override;
   StreamKind kind_of(void* stream) const override;
@@ -84,6 +86,7 @@ class Context : public Backend {
   bool shares_managed_ = false;
   CUstream own_stream_ = nullptr;
   JobRunner jobs_;
+  ValueReader values_;
 };
 
 }  // namespace gpucheck::cuda

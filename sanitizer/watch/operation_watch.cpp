@@ -10,6 +10,7 @@ Allocation* OperationWatch::buffer_of(const Operation& operation, const Operand&
   Allocation* listed = session_.allocations.peek(operand.extent.address);
   if (listed != nullptr && listed->is_live() && listed->space == Space::device && operand.extent.end() <= listed->end())
     return listed;
+  if (!operand.is_certain) return listed != nullptr && listed->is_live() ? listed : nullptr;
 
   CopyPlace place{held = session_.locate(operand.extent.address)};
   if (held) place.usable_end = session_.usable_end(*held, operand.extent.end());
@@ -30,8 +31,8 @@ OperationWatch::Outcome OperationWatch::check(const Operation& operation, const 
   boost::container::small_vector<std::pair<AllocationPtr, Extent>, 4> outputs;
   uint64_t bytes = 0;
   bool faulty = false;
-  bool is_paid = false;
-  bool complete = true;
+  bool is_paid = operation.is_paid;
+  bool complete = !operation.is_partial;
 
   std::unique_lock lock(session_.mutex);
   session_.pending.judge_oldest();
@@ -39,6 +40,7 @@ OperationWatch::Outcome OperationWatch::check(const Operation& operation, const 
   const bool is_whole_story = queue.backend != nullptr && (operation.is_blas || operation.is_emulated);
   const Stamp stamp = is_whole_story ? traffic_.work_queued(queue) : Stamp{};
   if (is_whole_story) session_.ledger.launched(stack);
+  if (is_whole_story && operation.is_partial) traffic_.contents.unseen_launch();
   if (is_whole_story && session_.ledger.has_timeline()) {
     const auto now = Clock::now();
     session_.ledger.show_launch(stack, operation.name, {now, now});

@@ -17,6 +17,8 @@ struct Operation {
   Queue queue;
   bool is_blas = false;  // its operands are numbers, with no padding, and it writes all that it declares
   bool is_emulated = false;
+  bool is_paid = false;     // the budget has already been charged for its scans
+  bool is_partial = false;  // it may use more than its operands
 };
 
 class OperationWatch {

@@ -6,6 +6,7 @@
 #include "watch/launch_watch.hpp"
 #include "watch/memory_watch.hpp"
 #include "watch/operation_watch.hpp"
+#include "watch/product_watch.hpp"
 
 namespace gpucheck {
 
@@ -20,6 +21,7 @@ struct Watches {
   MemoryWatch memory{session, traffic, errors};
   CopyWatch copies{session, traffic};
   OperationWatch operations{session, traffic};
+  ProductWatch products{session, operations};
   LaunchWatch launches{session, errors, traffic};
 
   // A pool has a limit of its own, which it can reach without asking the driver.
