@@ -7,6 +7,7 @@
 #include "watch/launch_watch.hpp"
 #include "watch/memory_watch.hpp"
 #include "watch/operation_watch.hpp"
+#include "watch/product_watch.hpp"
 #include "watch/trial_runs.hpp"
 
 namespace gpucheck {
@@ -22,6 +23,7 @@ struct Watches {
   MemoryWatch memory{session, traffic, errors};
   CopyWatch copies{session, traffic};
   OperationWatch operations{session, traffic};
+  ProductWatch products{session, operations};
   LaunchWatch launches{session, errors, traffic};
   CacheWatch caches;
   TrialRuns trials;
