@@ -46,6 +46,7 @@ class SarifWriter {
  public:
   explicit SarifWriter(const Report& report)
       : root_(report.run.root.ends_with('/') ? report.run.root : report.run.root + '/'),
+        program_(report.run.command.empty() ? "" : report.run.command.front()),
         has_baseline_(!report.run.option("baseline").empty()) {}
 
   std::string root_uri() const { return "file://" + uri_path(root_); }
@@ -55,15 +56,14 @@ class SarifWriter {
     json["ruleId"] = std::string(info(finding.check).name);
     json["ruleIndex"] = static_cast<int>(finding.check);
     json["level"] = kSarifLevels.at(static_cast<size_t>(finding.severity));
+    json["locations"].push_back(main_location(finding));
     std::string text = printable(finding.message) + '.';
     for (const auto& [sentence, stack, kind] : story_of(finding)) {
       if (!stack) text += ' ' + sentence;
       if (!stack || stack->empty()) continue;
       if (kind == Passage::Kind::site) text += fmt::format(" {} at {}.", sentence, main_place(*stack));
-      Json place = location(best_frame(*stack));
-      if (stack == &finding.stack) {
-        json["locations"].push_back(std::move(place));
-      } else {
+      if (stack != &finding.stack) {
+        Json place = location(best_frame(*stack));
         place["id"] = json["relatedLocations"].size();
         place["message"] = sarif_message(sentence);
         json["relatedLocations"].push_back(std::move(place));
@@ -87,9 +87,25 @@ class SarifWriter {
     return *main_frame(stack);
   }
 
+  static const std::string& path_of(const Frame& frame) {
+    return frame.line || frame.device || frame.module.empty() ? frame.file : frame.module;
+  }
+
+  // Code scanning refuses a whole file if one result names no artifact, so the nearest thing that is known stands in.
+  Json main_location(const Finding& finding) const {
+    for (const Passage& passage : story_of(finding)) {
+      if (!passage.stack || passage.stack->empty()) continue;
+      if (const Frame& best = best_frame(*passage.stack); !path_of(best).empty()) return location(best);
+    }
+    Frame program{.function = finding.stack.empty() ? "" : best_frame(finding.stack).function};
+    if (!finding.processes.empty()) program.module = finding.processes.front().program;
+    if (program.module.empty()) program.module = program_.empty() ? "." : program_;
+    return location(program);
+  }
+
   Json location(const Frame& frame) const {
     Json json = Json::object();
-    if (const std::string& path = frame.line || frame.device ? frame.file : frame.module; !path.empty()) {
+    if (const std::string& path = path_of(frame); !path.empty()) {
       Json& physical = json["physicalLocation"];
       const bool is_outside = path.starts_with('/') && !path.starts_with(root_);
       physical["artifactLocation"]["uri"] =
@@ -114,6 +130,7 @@ class SarifWriter {
   }
 
   std::string root_;  // with a slash at its end
+  std::string program_;
   bool has_baseline_;
 };
 

@@ -42,6 +42,24 @@ class Sarif(Sandbox):
         self.assertEqual((result["level"], result["occurrenceCount"]), ("error", 3))
         self.assertTrue(result["message"]["text"].startswith("read {{0}} [a] (b)."))
 
+    def test_a_result_without_a_source_line_names_the_nearest_known_place(self):
+        in_kernel = {"name": "relu", "offset": 16}
+        self.check(
+            "--sarif=r.sarif",
+            finding(0, stack=[{"module": str(self.root / "build/app"), "offset": 7}]),
+            finding(1, stack=[frame(0, file="cell.py")]),
+            finding(2, kernel=in_kernel, allocated_at=[frame(3, file=self.root / "a.py")]) | {"stack": []},
+            finding(3, kernel=in_kernel) | {"stack": []},
+            finding(4, "leak", stack=[{"offset": 7}]),
+            finding(5, "bad-free") | {"stack": []},
+        )
+        places = [result["locations"] for result in self.saved("r.sarif")["runs"][0]["results"]]
+        self.assertEqual(
+            [place["physicalLocation"]["artifactLocation"]["uri"] for (place,) in places],
+            ["build/app", "cell.py", "a.py", "writer", "writer", "writer"],
+        )
+        self.assertEqual(places[3][0]["logicalLocations"], [{"fullyQualifiedName": "relu"}])
+
 
 class Baseline(Sandbox):
     def faults_in(self, text, name="train.py", severity="error"):
