@@ -30,6 +30,7 @@ add_library(gpucheck_report STATIC
   process_status.cpp
   read_parts.cpp
   residency_text.cpp
+  rule_set.cpp
   sarif_report.cpp
   saved_report.cpp
   source_file.cpp

@@ -42,9 +42,9 @@ Fingerprint fingerprint_of(const Finding& finding) {
 }
 
 Baseline::Baseline(const std::vector<Finding>& findings) {
-  for (const Finding& finding : findings) {
-    Fingerprint print = fingerprint_of(finding);
-    unused_.emplace(std::move(print.places), Entry{std::move(print.sources), finding.severity});
+  for (size_t number = 0; number < findings.size(); ++number) {
+    const Fingerprint print = fingerprint_of(findings[number]);
+    unused_[print.places][findings[number].severity].add(number, print.sources);
   }
 }
 
@@ -52,16 +52,30 @@ bool Baseline::excuses(const Finding& finding, const std::string& identity) {
   const auto [answer, is_new] = answers_.try_emplace(identity, false);
   if (!is_new) return answer->second;
   const Fingerprint print = fingerprint_of(finding);
-  const auto [first, end] = unused_.equal_range(print.places);
-  auto best = end;
-  for (auto entry = first; entry != end; ++entry) {
-    const auto& [sources, severity] = entry->second;
-    const bool same_lines = sources == print.sources || sources.empty() || print.sources.empty();
-    if (same_lines && severity >= finding.severity && (best == end || severity < best->second.severity)) best = entry;
+  // The mildest comes first, which keeps an error for a finding that needs one.
+  for (auto& [severity, group] : unused_[print.places]) {
+    if (severity >= finding.severity && group.take(print.sources)) return answer->second = true;
   }
-  answer->second = best != end;
-  if (answer->second) unused_.erase(best);
-  return answer->second;
+  return false;
+}
+
+void Baseline::Group::add(size_t number, const std::string& sources) {
+  by_number_.emplace(number, sources);
+  by_sources_.emplace(sources, number);
+}
+
+bool Baseline::Group::take(const std::string& sources) {
+  const auto earliest_with = [&](const std::string& text) {
+    const auto found = by_sources_.lower_bound({text, 0});
+    return found != by_sources_.end() && found->first == text ? found->second : SIZE_MAX;
+  };
+  // Sources that are unknown, on either side, agree with any.
+  const auto taken =
+      sources.empty() ? by_number_.begin() : by_number_.find(std::min(earliest_with(sources), earliest_with("")));
+  if (taken == by_number_.end()) return false;
+  by_sources_.erase({taken->second, taken->first});
+  by_number_.erase(taken);
+  return true;
 }
 
 }  // namespace gpucheck::report

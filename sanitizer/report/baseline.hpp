@@ -1,7 +1,9 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "report/report.hpp"
@@ -25,13 +27,21 @@ class Baseline {
   bool excuses(const Finding& finding, const std::string& identity);
 
  private:
-  struct Entry {
-    std::string sources;
-    Severity severity;
+  // The unused findings that have the same places and severity. Each is known by its number in the report.
+  class Group {
+   public:
+    void add(size_t number, const std::string& sources);
+
+    // Uses up the earliest finding whose sources agree with these, if there is one.
+    bool take(const std::string& sources);
+
+   private:
+    std::map<size_t, std::string> by_number_;
+    std::set<std::pair<std::string, size_t>> by_sources_;
   };
 
-  std::multimap<std::string, Entry> unused_;  // by places
-  std::map<std::string, bool> answers_;       // by identity
+  std::map<std::string, std::map<Severity, Group>> unused_;  // by places
+  std::map<std::string, bool> answers_;                      // by identity
 };
 
 }  // namespace gpucheck::report

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -16,7 +17,7 @@ namespace gpucheck::report {
 InputError::InputError(std::string_view file, size_t line, std::string_view reason)
     : std::runtime_error(fmt::format("{}:{}: {}", file, line, reason)) {}
 
-std::string read_input(const std::string& path, std::string_view what, size_t max_mib) {
+std::string read_input(const std::string& path, std::string_view what) {
   const auto refusal = [&](std::string_view why) {
     return InputError(fmt::format("cannot read the {} '{}': {}", what, path, why));
   };
@@ -24,15 +25,21 @@ std::string read_input(const std::string& path, std::string_view what, size_t ma
   struct stat status {};
   if (!file || fstat(file.get(), &status) != 0) throw refusal(std::strerror(errno));
 
+  const auto file_bytes = static_cast<size_t>(status.st_size);
+  if (file_bytes / static_cast<size_t>(getpagesize()) > static_cast<size_t>(sysconf(_SC_PHYS_PAGES))) {
+    throw refusal("it is larger than this machine's memory");
+  }
   std::string bytes;
   std::array<char, size_t{64} << 10> chunk{};
-  while (std::max(bytes.size(), static_cast<size_t>(status.st_size)) <= max_mib << 20) {
+  while (bytes.size() <= std::max(file_bytes, kMaxStreamMib << 20)) {
     const ssize_t size = read(file.get(), chunk.data(), chunk.size());
-    if (size == 0) return bytes;
-    if (size < 0 && errno != EINTR) throw refusal(std::strerror(errno));
-    if (size > 0) bytes.append(chunk.data(), static_cast<size_t>(size));
+    if (size < 0 && errno == EINTR) continue;
+    if (size < 0) throw refusal(std::strerror(errno));
+    const std::string_view more(chunk.data(), static_cast<size_t>(size));
+    bytes += more;
+    if (more.empty() || more.find('\0') != std::string_view::npos) return bytes;
   }
-  throw refusal(fmt::format("it is larger than the limit of {} MiB", max_mib));
+  throw refusal(fmt::format("it is larger than the limit of {} MiB for a pipe; save it as a file", kMaxStreamMib));
 }
 
 std::string_view plain_text(std::string_view bytes, std::string_view file) {

@@ -94,6 +94,6 @@ Report parse_report(std::string_view bytes, std::string_view file) {
   return report;
 }
 
-Report load_report(const std::string& path) { return parse_report(read_input(path, "report", kMaxReportMib), path); }
+Report load_report(const std::string& path) { return parse_report(read_input(path, "report"), path); }
 
 }  // namespace gpucheck::report

@@ -8,7 +8,6 @@
 
 namespace gpucheck::report {
 
-inline constexpr size_t kMaxReportMib = 256;
 inline constexpr size_t kMaxReportDepth = 32;
 
 Report parse_report(std::string_view bytes, std::string_view file);

@@ -9,7 +9,6 @@
 #include "report/frame_role.hpp"
 #include "report/function_name.hpp"
 #include "report/input_file.hpp"
-#include "report/terminal_text.hpp"
 
 namespace gpucheck::report {
 namespace {
@@ -162,6 +161,10 @@ std::string conditions_for(const Stack& stack) {
 
 }  // namespace
 
+const Stack& allocation_stack(const Finding& finding) {
+  return finding.check == Check::leak ? finding.stack : finding[Related::allocated];
+}
+
 bool FramePattern::matches_in(const Stack& stack) const {
   return empty() || std::ranges::any_of(stack, [&](const Frame& frame) {
            return (line == 0 || line == frame.line) &&
@@ -175,8 +178,7 @@ bool Suppression::matches(const Finding& finding) const {
   if (!checks[static_cast<size_t>(finding.check)]) return false;
   const bool kernel_matches = kernel.empty() || (finding.kernel && (matches_wildcards(kernel, finding.kernel->symbol) ||
                                                                     matches_function(kernel, finding.kernel->name)));
-  return kernel_matches && fault.matches_in(finding.stack) &&
-         allocation.matches_in(finding.check == Check::leak ? finding.stack : finding[Related::allocated]);
+  return kernel_matches && fault.matches_in(finding.stack) && allocation.matches_in(allocation_stack(finding));
 }
 
 bool Suppression::spares_sites() const {
@@ -213,18 +215,6 @@ std::string suppression_for(const Finding& finding) {
   rule += conditions_for(finding.stack);
   const std::string allocation = finding.check == Check::leak ? "" : conditions_for(finding[Related::allocated]);
   return allocation.empty() ? rule : rule + " allocated" + allocation;
-}
-
-std::string with_suppressions_for(const std::vector<Finding>& findings, std::string text, const std::string& file) {
-  std::vector<Suppression> rules = parse_suppressions(text, file);
-  for (const Finding& finding : findings) {
-    if (std::ranges::any_of(rules, [&](const Suppression& rule) { return rule.matches(finding); })) continue;
-    if (!text.empty() && !text.ends_with('\n')) text += '\n';
-    const std::string rule = suppression_for(finding);
-    text += fmt::format("# {}\n{}\n", printable(finding.message, 200), rule);
-    for (Suppression& added : parse_suppressions(rule, file)) rules.push_back(std::move(added));
-  }
-  return text;
 }
 
 }  // namespace gpucheck::report

@@ -10,7 +10,8 @@
 
 namespace gpucheck::report {
 
-inline constexpr size_t kMaxSuppressionMib = 1;
+// What the conditions after `allocated` look at.
+const Stack& allocation_stack(const Finding& finding);
 
 // Patterns that one frame must match together. Empty ones match anything.
 struct FramePattern {
@@ -41,8 +42,5 @@ std::vector<Suppression> parse_suppressions(std::string_view bytes, const std::s
 
 // The narrowest rule that hides this finding.
 std::string suppression_for(const Finding& finding);
-
-// The text of a suppression file, with a rule added for each finding that it does not hide yet. Throws InputError.
-std::string with_suppressions_for(const std::vector<Finding>& findings, std::string text, const std::string& file);
 
 }  // namespace gpucheck::report

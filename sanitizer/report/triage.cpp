@@ -12,9 +12,7 @@ namespace gpucheck::report {
 
 Triage::Triage(const Options& options) : options_(options) {
   for (const std::string& path : options.suppressions) {
-    for (Suppression& rule : parse_suppressions(read_input(path, "suppressions", kMaxSuppressionMib), path)) {
-      rules_.push_back(std::move(rule));
-    }
+    rules_.add(parse_suppressions(read_input(path, "suppressions"), path));
   }
   if (!options.baseline.empty()) baseline_.emplace(load_report(options.baseline).findings);
 }
@@ -24,8 +22,8 @@ std::optional<Suppressed> Triage::hide(const Finding& finding) const {
   if (finding.kernel && !options_.wants_kernel(finding.kernel->symbol, finding.kernel->name)) {
     return Suppressed{.rule = "kernel filters", .count = finding.count};
   }
-  const auto rule = std::ranges::find_if(rules_, [&](const Suppression& each) { return each.matches(finding); });
-  if (rule == rules_.end()) return std::nullopt;
+  const Suppression* rule = rules_.first_match(finding);
+  if (!rule) return std::nullopt;
   Suppressed hidden = rule->origin;
   hidden.count = finding.count;
   return hidden;
@@ -38,7 +36,7 @@ void Triage::compare_with_baseline(Finding& finding, const std::string& identity
 void Triage::apply(Report& report) {
   Merger counts;
   for (const Suppressed& earlier : report.suppressed) counts.add(earlier);
-  for (const Suppression& rule : rules_) counts.add(rule.origin);
+  for (const Suppression& rule : rules()) counts.add(rule.origin);
   std::vector<Finding> kept;
   for (Finding& finding : report.findings) {
     if (const std::optional<Suppressed> hidden = hide(finding)) {
@@ -55,10 +53,10 @@ void Triage::apply(Report& report) {
   count_findings(report);
 }
 
-bool Triage::spares_sites() const { return std::ranges::any_of(rules_, &Suppression::spares_sites); }
+bool Triage::spares_sites() const { return std::ranges::any_of(rules(), &Suppression::spares_sites); }
 
 std::optional<Suppressed> Triage::spare(const Stack& allocation) const {
-  for (const Suppression& rule : rules_) {
+  for (const Suppression& rule : rules()) {
     if (!rule.spares_sites() || !rule.allocation.matches_in(allocation)) continue;
     Suppressed spared = rule.origin;
     spared.spared_sites = 1;

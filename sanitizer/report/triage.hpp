@@ -7,7 +7,7 @@
 #include "core/options.hpp"
 #include "report/baseline.hpp"
 #include "report/report.hpp"
-#include "report/suppressions.hpp"
+#include "report/rule_set.hpp"
 
 namespace gpucheck::report {
 
@@ -32,11 +32,11 @@ class Triage {
   std::optional<Suppressed> spare(const Stack& allocation) const;
 
   const Options& options() const { return options_; }
-  const std::vector<Suppression>& rules() const { return rules_; }
+  const std::vector<Suppression>& rules() const { return rules_.all(); }
 
  private:
   Options options_;
-  std::vector<Suppression> rules_;
+  RuleSet rules_;
   std::optional<Baseline> baseline_;
 };
 

@@ -42,11 +42,17 @@ class Refusals(Sandbox):
 
     def test_a_report_that_cannot_be_read(self):
         os.truncate(self.write("huge.json", ""), 1 << 40)
-        self.refuses("larger than the limit of 256 MiB", "report", "huge.json")
+        self.refuses("larger than this machine's memory", "report", "huge.json")
+        self.assertEqual(self.execute("sh", "-c", 'yes | "$G" report /dev/stdin'), 125)
+        self.assertIn("larger than the limit of 256 MiB for a pipe", self.err)
         self.refuses("'absent.json': No such file", "report", "absent.json")
         self.refuses("Is a directory", "report", ".git")
         self.refuses("no report to read", "report", "--strict")
         self.refuses("holds no timeline", "report", "a.json", "--timeline=t.json")
+
+    def test_a_file_may_be_larger_than_a_pipe(self):
+        self.write("a.supp", ("#" * 1023 + "\n") * (257 << 10) + "uninit-read\n")
+        self.assertEqual(self.check("--suppressions=a.supp", finding()), 0, self.err)
 
     def test_a_mistyped_rule_is_named_with_its_line(self):
         for rule, cause in (
@@ -64,7 +70,7 @@ class Refusals(Sandbox):
         ):
             self.write("a.supp", f"# rules\r\n\r\n{rule}\r\n")
             self.refuses(f"a.supp:3: {cause}", "--suppressions=a.supp", "echo", "ran")
-        self.refuses("larger than the limit of 1 MiB", "--suppressions=/dev/zero", "echo", "ran")
+        self.refuses("/dev/zero:1: there is a zero byte", "--suppressions=/dev/zero", "echo", "ran")
 
     def test_no_input_is_overwritten(self):
         self.check("", finding())

@@ -1,5 +1,7 @@
 """--strict, SARIF, baselines, suppressions and filters."""
 
+import json
+
 from sandbox import EXIT, Sandbox, finding, frame
 
 KERNEL = {"name": "_ZN2nn4reluIfEEvPT_"}
@@ -159,6 +161,36 @@ class Suppressions(Sandbox):
         )
         self.assertEqual(self.check("--suppressions=a.supp", self.FAULT), 0)
         self.assertEqual(self.check("--suppressions=a.supp", finding(kernel=KERNEL)), 1)
+
+    def test_the_first_rule_in_the_file_gets_the_count(self):
+        rules = ["* function=main file=main.cpp:30", "* kernel=relu", "* function=for*", "uninit-read"]
+        for turn in range(len(rules)):
+            self.hides("\n".join(rules[turn:] + rules[:turn]))
+            self.assertEqual([rule["count"] for rule in self.saved()["suppressed"]], [1, 0, 0, 0])
+
+
+class ManyFindings(Sandbox):
+    COUNT = 12_000
+
+    def save(self, name, numbers):
+        """A report whose findings share a function, and differ in the line of the fault or in that of the allocation."""
+
+        def line(number):
+            return [frame(number, "a_step_of_training") | {"source": f"use(x{number})"}]
+
+        self.check("", EXIT)
+        findings = [finding(stack=line(1 + n // 100), allocated_at=line(1 + n % 100)) for n in numbers]
+        self.write(name, json.dumps(self.saved() | {"findings": findings}))
+
+    def test_their_baseline_and_their_rules_leave_only_the_new_one(self):
+        self.save("old.json", range(self.COUNT))
+        self.save("new.json", reversed(range(self.COUNT + 1)))
+        self.assertEqual(self.gpucheck("report", "old.json", "--gen-suppressions=a.supp", "--log-file=/dev/null"), 1)
+        self.assertGreater((self.root / "a.supp").stat().st_size, 1 << 20)
+        for excuse in ("--baseline=old.json", "--suppressions=a.supp"):
+            self.assertEqual(self.gpucheck("report", "new.json", excuse), 1, self.err)
+            self.assertEqual(self.out.count("gpucheck: error["), 1)
+            self.assertIn(f"use(x{1 + self.COUNT // 100})", self.out)
 
 
 class Filters(Sandbox):

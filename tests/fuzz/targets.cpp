@@ -1,5 +1,6 @@
 #include "targets.hpp"
 
+#include <algorithm>
 #include <stdexcept>
 #include <string>
 
@@ -13,6 +14,7 @@
 #include "report/journal_record.hpp"
 #include "report/json_report.hpp"
 #include "report/merger.hpp"
+#include "report/rule_set.hpp"
 #include "report/sarif_report.hpp"
 #include "report/saved_report.hpp"
 #include "report/summary_text.hpp"
@@ -70,6 +72,10 @@ void feed_suppressions(std::string_view bytes) {
     return;
   }
   promise(with_suppressions_for({finding}, text, "rules") == text, "a rule is added once");
+  RuleSet rules;
+  rules.add(parse_suppressions(text, "rules"));
+  const auto first = std::ranges::find_if(rules.all(), [&](const Suppression& rule) { return rule.matches(finding); });
+  promise(rules.first_match(finding) == std::to_address(first), "the index finds the rule that a scan finds");
 }
 
 void feed_options(std::string_view bytes) {

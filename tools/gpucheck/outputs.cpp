@@ -6,8 +6,8 @@
 #include "report/html_report.hpp"
 #include "report/input_file.hpp"
 #include "report/json_report.hpp"
+#include "report/rule_set.hpp"
 #include "report/sarif_report.hpp"
-#include "report/suppressions.hpp"
 
 namespace gpucheck::command {
 namespace {
@@ -18,8 +18,7 @@ bool is_written_once(Output output) { return output == Output::timeline || outpu
 std::string rules_added_to(const std::string& path, const std::vector<report::Finding>& findings) {
   std::error_code ignored;
   const bool has_rules = !is_stream(path) && std::filesystem::exists(path, ignored);
-  return report::with_suppressions_for(
-      findings, has_rules ? report::read_input(path, "suppressions", report::kMaxSuppressionMib) : "", path);
+  return report::with_suppressions_for(findings, has_rules ? report::read_input(path, "suppressions") : "", path);
 }
 
 }  // namespace
