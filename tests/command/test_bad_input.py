@@ -1,5 +1,6 @@
-"""Bad reports and rules, and a disk that fills up."""
+"""Bad reports and rules, and a disk or memory that fills up."""
 
+import json
 import os
 import resource
 
@@ -106,6 +107,41 @@ class FullDisk(Sandbox):
         self.assertIn("found more than it could write", self.err)
         self.assertEqual(self.gpucheck("sh", "-c", "touch $GPUCHECK_JOURNAL/1.tally"), 125)
         self.assertIn("its findings were only printed", self.err)
+
+
+class OutOfMemory(Sandbox):
+    MESSAGE = "gpucheck: out of memory, so the report is incomplete\n"
+
+    def setUp(self):
+        super().setUp()
+        # A million frames: 3 MB as text, and over 100 MB once they are read.
+        self.large = finding(stack=[{}] * 10**6)
+        self.write("record", json.dumps(self.large, separators=(",", ":")) + "\n")
+
+    def with_memory(self, mib, *command):
+        def limit():
+            resource.setrlimit(resource.RLIMIT_AS, (mib << 20, mib << 20))
+
+        self.assertEqual(self.execute(*command, preexec_fn=limit), 125, self.err)
+        self.assertEqual(self.err, self.MESSAGE)
+
+    def test_while_a_saved_report_is_read(self):
+        self.check("", finding())
+        self.write("large.json", json.dumps(self.saved() | {"findings": [self.large]}))
+        for mib in range(24, 160, 16):  # Each runs out at another step.
+            self.with_memory(mib, self.command, "report", "large.json")
+        self.with_memory(64, self.command, "--baseline=large.json", "true")
+
+    def test_during_a_run(self):
+        self.with_memory(100, self.command, WRITER, "!cat record >>$GPUCHECK_JOURNAL/$PPID.journal")
+
+    def test_a_linked_program_gets_the_status(self):
+        folder = self.temporary / "run"
+        folder.mkdir()
+        self.environment["GPUCHECK_JOURNAL"] = str(folder)
+        follow = '!"$G" follow $GPUCHECK_JOURNAL $PPID'
+        self.with_memory(100, WRITER, follow, "!cat record >>$GPUCHECK_JOURNAL/$PPID.journal", "verdict")
+        self.assertFalse(folder.exists())
 
 
 class Privacy(Sandbox):

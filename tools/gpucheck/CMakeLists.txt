@@ -16,6 +16,7 @@ add_executable(gpucheck_command
   merge.cpp
   monitor.cpp
   notebook_link.cpp
+  out_of_memory.cpp
   output_paths.cpp
   outputs.cpp
   preload.cpp

@@ -10,6 +10,7 @@
 #include "child.hpp"
 #include "failure.hpp"
 #include "monitor.hpp"
+#include "out_of_memory.hpp"
 #include "output_paths.hpp"
 #include "report/process_status.hpp"
 
@@ -65,6 +66,11 @@ int follow(const FollowRequest& request) {
   release_standard_input_and_output();
 
   report::Collector& collector = monitor.collector();
+  const auto let_program_end = [&](int status) {
+    remove_journal_folder(request.folder);  // before the verdict lets the program end
+    collector.deliver_verdict(request.pid, status);
+  };
+  const BeforeOutOfMemoryExit last_word([&] { let_program_end(kOwnFailure); });
   const int status = monitor.watch(program_end.get(), [&]() -> std::optional<report::Outcome> {
     const bool ended = !report::is_running(request.pid);
     if (ended) collector.update();  // It may have written `exit` since the last look.
@@ -72,8 +78,7 @@ int follow(const FollowRequest& request) {
     if (ended) return {{report::RunState::vanished}};
     return std::nullopt;
   });
-  remove_journal_folder(request.folder);  // before the verdict lets the program end
-  collector.deliver_verdict(request.pid, status);
+  let_program_end(status);
   return 0;
 }
 

@@ -10,6 +10,7 @@
 #include "follow.hpp"
 #include "install_kernel.hpp"
 #include "merge.hpp"
+#include "out_of_memory.hpp"
 #include "run.hpp"
 #include "signal_witness.hpp"
 
@@ -44,6 +45,7 @@ int main(int argc, char** argv) {
   if (argc == 0) return kOwnFailure;
   if (std::string_view(argv[0]) == kWitnessName) return serve_as_witness();
   reserve_standard_streams();
+  exit_when_out_of_memory();
   try {
     return dispatch({argv + 1, argv + argc});
   } catch (const Failure& failure) {
