@@ -24,6 +24,7 @@ add_library(gpucheck_report STATIC
   journal_record.cpp
   json_report.cpp
   json_value.cpp
+  launch_sites.cpp
   line_table.cpp
   mapped_file.cpp
   merger.cpp

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "report/finding_identity.hpp"
+#include "report/launch_sites.hpp"
 #include "report/merger.hpp"
 #include "report/process_status.hpp"
 
@@ -123,7 +124,9 @@ Report Collector::report(const ProcessFilter& is_chosen) {
     add(entry);
   }
   merger.add(coverage_);
-  return std::move(merger).result();
+  Report report = std::move(merger).result();
+  fold_launch_sites(report);
+  return report;
 }
 
 std::vector<ProcessTimeline> Collector::timelines(const ProcessFilter& is_chosen) {
@@ -207,7 +210,8 @@ void Collector::publish(Source& source, FindingRecord record) {
   ++source.published;
   if (finding.severity == Severity::advice) ++source.published_advice;
   if (entry.hidden || finding.in_baseline) return;
-  if (identities_.insert(entry.identity).second) new_findings_.push_back(finding);
+  if (identities_.insert(identity_across_launches(finding).value_or(entry.identity)).second)
+    new_findings_.push_back(finding);
   if (triage_.options().stop_on_error && finding.severity == Severity::error) source.journal.tally().stop_requested = 1;
 }
 

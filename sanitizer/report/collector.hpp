@@ -109,7 +109,7 @@ class Collector {
   std::map<std::string, Source> sources_;  // by stem
   std::set<std::string> tallies_;          // their stems
   std::vector<Entry> entries_;             // in the order of their arrival
-  std::set<std::string> identities_;
+  std::set<std::string> identities_;       // of the faults that were handed out as new
   std::vector<Finding> new_findings_;
   bool lost_findings_ = false;
 };

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "report/frame_role.hpp"
+#include "report/function_name.hpp"
 
 namespace gpucheck::report {
 namespace {
@@ -44,6 +45,19 @@ std::string identity_of(const Finding& finding) {
                      without_quantities(finding.message), finding.kernel ? finding.kernel->symbol : "",
                      places_in(finding.stack), places_in(finding[Related::allocated]),
                      places_in(finding[Related::captured]), places_in(finding[Related::raced]));
+}
+
+std::optional<std::string> identity_across_launches(const Finding& finding) {
+  const Stack& allocation = finding[Related::allocated];
+  const std::string buffer_name = finding.buffer ? finding.buffer->name : "";
+  if ((allocation.empty() && buffer_name.empty()) || !is_in_users_kernel(finding)) return std::nullopt;
+  const Stack device(finding.stack.begin(), std::ranges::find(finding.stack, false, &Frame::device));
+  // A template's instances share their lines.
+  const std::string place =
+      device.back().line ? bare_name(finding.kernel->name) + '\n' + places_in(device) : finding.kernel->symbol;
+  return fmt::format("{} {} {}\n{}\n{}\n{}\n{}", info(finding.check).name, name_of(finding.severity),
+                     without_quantities(finding.message), place, allocation.empty() ? buffer_name : "",
+                     places_in(allocation), places_in(finding[Related::raced]));
 }
 
 }  // namespace gpucheck::report

@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "report/function_name.hpp"
+#include "report/launch_sites.hpp"
 #include "report/stack_text.hpp"
 #include "report/terminal_text.hpp"
 
@@ -10,6 +13,7 @@ namespace gpucheck::report {
 namespace {
 
 constexpr size_t kMaxRankSpans = 12;
+constexpr size_t kMaxLaunchPlaces = 8;
 
 std::string index_text(const Index3& index) { return fmt::format("({}, {}, {})", index[0], index[1], index[2]); }
 
@@ -55,6 +59,9 @@ std::string cost_text(const Cost& cost) {
 
 std::vector<Passage> story_of(const Finding& finding) {
   std::vector<Passage> story = {{when_text(finding), &finding.stack}};
+  if (const std::string places = launch_places_text(finding); !places.empty()) {
+    story.push_back({fmt::format("It happened in {}.", places)});
+  }
   for (const RelatedInfo& row : kRelatedStacks) {
     const bool is_allocation = row.related == Related::allocated;
     if (is_allocation && finding.buffer)
@@ -84,6 +91,16 @@ std::string extent_text(const Finding& finding) {
   }
   if (!ranks.empty()) text += " on " + ranks_text(ranks);
   return text.empty() ? "" : ',' + text;
+}
+
+std::string launch_places_text(const Finding& finding) {
+  const std::vector<const Frame*> places = launch_places(finding);
+  if (places.size() < 2) return "";
+  std::string text = fmt::format("launches from {} places", grouped(places.size()));
+  for (size_t i = 0; i < std::min(places.size(), kMaxLaunchPlaces); ++i)
+    text += (i ? ", " : ": ") + place_of(*places[i]);
+  if (places.size() > kMaxLaunchPlaces) text += fmt::format(" and {} more", grouped(places.size() - kMaxLaunchPlaces));
+  return text;
 }
 
 std::string ranks_text(const std::set<int>& ranks) {

@@ -23,6 +23,9 @@ std::vector<Passage> story_of(const Finding& finding);
 // ", 3 times on ranks 0-2", or nothing for what happened once.
 std::string extent_text(const Finding& finding);
 
+// "launches from 2 places: a.cu:21, a.cu:22", or nothing if there was one.
+std::string launch_places_text(const Finding& finding);
+
 // "rank 3", "ranks 0-7, 9".
 std::string ranks_text(const std::set<int>& ranks);
 

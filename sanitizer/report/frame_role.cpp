@@ -125,6 +125,23 @@ bool is_library_module(std::string_view path) {
   return is_library_path(path) || starts_with_any(last_part(path, '/'), kLibraryFiles);
 }
 
+bool is_in_users_kernel(const Finding& finding) {
+  const Stack& stack = finding.stack;
+  const auto device_end = std::ranges::find(stack, false, &Frame::device);
+  if (!finding.kernel || device_end == stack.begin()) return false;
+  // The outermost frame is the kernel: a library's may have the user's functor inlined into it.
+  const Stack kernel = {*std::prev(device_end), {.function = finding.kernel->name, .device = true}};
+  if (user_frames(kernel).size() < kernel.size()) return false;
+  if (kernel.front().line) return true;
+
+  // A name says little, so go by who launched it.
+  const Stack& launch = finding[Related::captured].empty() ? stack : finding[Related::captured];
+  const auto launcher = std::ranges::find_if(launch, [](const Frame& frame) {
+    return !frame.device && !last_part(frame.module, '/').starts_with("libcuda");  // and libcudart
+  });
+  return launcher != launch.end() && !launcher->module.empty() && !is_library_module(launcher->module);
+}
+
 std::vector<const Frame*> user_frames(const Stack& stack) {
   const std::vector<FrameRole> roles = roles_of(stack);
   std::vector<const Frame*> frames;

@@ -19,6 +19,9 @@ std::vector<FrameRole> roles_of(const Stack& stack);
 // Whether nothing in this binary can be the user's.
 bool is_library_module(std::string_view path);
 
+// Whether the finding is about an instruction of a kernel that the user wrote.
+bool is_in_users_kernel(const Finding& finding);
+
 // The user's own frames, innermost first.
 std::vector<const Frame*> user_frames(const Stack& stack);
 

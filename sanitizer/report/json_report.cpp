@@ -111,6 +111,7 @@ Json finding_json(const Finding& finding) {
   for (const Remark& site : finding.sites) {
     json["sites"].push_back({{"text", site.text}, {"stack", stack_json(site.stack)}});
   }
+  for (const Finding& site : finding.launch_sites) json["launch_sites"].push_back(finding_json(site));
   return json;
 }
 

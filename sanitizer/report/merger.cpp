@@ -65,9 +65,7 @@ void Merger::add(const Finding& finding, const std::string& identity) {
   Finding& known = report_.findings[entry->second.index];
   const size_t processes_before = known.processes.size();
   for (const Process& process : finding.processes) {
-    if (entry->second.processes.emplace(process.pid, process.host, process.rank).second) {
-      known.processes.push_back(process);
-    }
+    if (entry->second.processes.insert(process.key()).second) known.processes.push_back(process);
   }
   if (is_new) return;
   known.count += finding.count;

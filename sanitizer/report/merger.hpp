@@ -30,11 +30,9 @@ class Merger {
   Report result() &&;
 
  private:
-  using ProcessKey = std::tuple<int, std::string, std::optional<int>>;
-
   struct Known {
     size_t index = 0;  // in the report
-    std::set<ProcessKey> processes;
+    std::set<Process::Key> processes;
   };
 
   void add_run(const Run& run);

@@ -8,6 +8,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "core/activity_table.hpp"
@@ -87,6 +88,9 @@ struct Process {
   std::optional<int> rank;
 
   bool operator==(const Process&) const = default;
+
+  using Key = std::tuple<int, std::string, std::optional<int>>;
+  Key key() const { return {pid, host, rank}; }
 };
 
 struct Work {
@@ -132,6 +136,7 @@ struct Finding {
   std::vector<Remark> sites;
   std::optional<Cost> cost;  // for advice that is drawn from a whole run
   bool in_baseline = false;
+  std::vector<Finding> launch_sites;  // all that were folded into this one, if any were; see launch_sites.hpp
 
   template <typename Visit>
   void for_each_stack(const Visit& visit) {

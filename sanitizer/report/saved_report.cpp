@@ -68,8 +68,12 @@ Report read_report(JsonValue json) {
   check_origin(json);
   Report report{.run = read_run(json.required("run")), .coverage = read_coverage(json.required("coverage"))};
   for (const JsonValue finding : json.required("findings").items()) {
-    for (Process& process : report.findings.emplace_back(read_finding(finding)).processes) {
-      if (process.host.empty()) process.host = report.run.host;
+    std::vector<JsonValue> sites = finding["launch_sites"].items();
+    if (sites.empty()) sites = {finding};
+    for (const JsonValue site : sites) {
+      for (Process& process : report.findings.emplace_back(read_finding(site)).processes) {
+        if (process.host.empty()) process.host = report.run.host;
+      }
     }
   }
   for (const JsonValue rule : json["suppressed"].items()) {

@@ -1,4 +1,5 @@
-// Reads back what to_json wrote. Both functions throw InputError, which names the file and the line.
+// Reads back what to_json wrote, with a finding for each launch site. Both functions throw InputError, which names the
+// file and the line.
 #pragma once
 
 #include <string>

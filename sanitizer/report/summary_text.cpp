@@ -27,6 +27,7 @@ void list_findings(const Report& report, const Palette& palette, Lines& lines) {
       const std::string place = main_place(finding.stack);
       lines.push_back(finding_label(finding, palette) + (place.empty() ? "" : " at " + palette.place(place)) +
                       extent_text(finding) + (finding.cost ? ": " + saving_text(*finding.cost) : ""));
+      if (const std::string places = launch_places_text(finding); !places.empty()) lines.push_back("  in " + places);
     }
   }
   if (listed > kMaxListedFindings) lines.push_back(fmt::format("and {} more", grouped(listed - kMaxListedFindings)));

@@ -13,6 +13,7 @@
 #include "report/input_file.hpp"
 #include "report/journal_record.hpp"
 #include "report/json_report.hpp"
+#include "report/launch_sites.hpp"
 #include "report/merger.hpp"
 #include "report/rule_set.hpp"
 #include "report/sarif_report.hpp"
@@ -57,7 +58,11 @@ void feed_report(std::string_view bytes) {
   } catch (const InputError&) {
     return;
   }
-  render(std::move(merger).result());
+  Report merged = std::move(merger).result();
+  const size_t findings = merged.findings.size();
+  fold_launch_sites(merged);
+  promise(unfolded(merged.findings).size() == findings, "folding loses no launch site");
+  render(merged);
 }
 
 void feed_suppressions(std::string_view bytes) {

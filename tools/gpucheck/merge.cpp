@@ -9,6 +9,7 @@
 #include "failure.hpp"
 #include "outputs.hpp"
 #include "report/finding_text.hpp"
+#include "report/launch_sites.hpp"
 #include "report/merger.hpp"
 #include "report/saved_report.hpp"
 #include "report/summary_text.hpp"
@@ -36,6 +37,7 @@ int merge(const MergeRequest& request) {
   report::Triage triage(options);
   report::Report merged = load_all(request.files);
   triage.apply(merged);
+  report::fold_launch_sites(merged);
 
   for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
   const bool output_is_taken =

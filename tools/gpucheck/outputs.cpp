@@ -6,6 +6,7 @@
 #include "report/html_report.hpp"
 #include "report/input_file.hpp"
 #include "report/json_report.hpp"
+#include "report/launch_sites.hpp"
 #include "report/rule_set.hpp"
 #include "report/sarif_report.hpp"
 
@@ -93,7 +94,7 @@ void Outputs::write(const Wanted& wanted, const std::string& path, const report:
         case Output::html: return sink(report::to_html(report));
         case Output::sarif: return sink(report::to_sarif(report));
         case Output::timeline: return report::write_trace(timelines, sink);
-        case Output::suppressions: return sink(rules_added_to(path, report.findings));
+        case Output::suppressions: return sink(rules_added_to(path, report::unfolded(report.findings)));
         case Output::log: return;
       }
     });
