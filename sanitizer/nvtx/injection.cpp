@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <span>
 
 #include "interpose/engine.hpp"
 #include "interpose/hook_scope.hpp"
@@ -189,6 +190,28 @@ Function next_tools(const char* name) {
   return is_in_engine(function) ? nullptr : reinterpret_cast<Function>(function);
 }
 
+// What NVTX hands to a tool for one of its extensions. It is spelled out because older toolkits lack that header.
+struct ExtensionModule {
+  struct Segment {
+    size_t id;
+    size_t slot_count;
+    intptr_t* slots;
+  };
+
+  uint16_t nvtx_version;
+  uint16_t struct_size;
+  uint16_t id;
+  uint16_t compatibility;
+  size_t segment_count;
+  Segment* segments;
+};
+
+constexpr uint16_t kPayloadModule = 2;
+constexpr size_t kDomainIsEnabledSlot = 7;
+constexpr intptr_t kDisabledSlot = 1;
+
+uint8_t domain_is_enabled(nvtxDomainHandle_t /*domain*/) { return 1; }
+
 void mark(const std::string& text) {
   static auto* const domain = nvtxDomainCreateA("gpucheck checks");
   nvtxEventAttributes_t event{
@@ -242,10 +265,19 @@ GPUCHECK_EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_tab
   return 1;
 }
 
-// NVTX's extensions, such as payloads, are the other tool's alone.
-GPUCHECK_EXPORT int InitializeInjectionNvtxExtension(void* module) {
-  const auto next = next_tools<int (*)(void*)>("InitializeInjectionNvtxExtension");
-  return next != nullptr ? next(module) : 0;
+// NVTX's extensions, such as payloads, are the other tool's. But nvtxDomainIsEnabled is among them, and a client that
+// hears no from it, or sees this function fail, opens no range at all. Python's nvtx is one.
+GPUCHECK_EXPORT int InitializeInjectionNvtxExtension(void* info) {
+  auto* const module = static_cast<ExtensionModule*>(info);
+  const std::span segments(module->segments, module->segment_count);
+  const auto next = next_tools<int (*)(ExtensionModule*)>("InitializeInjectionNvtxExtension");
+  if (next != nullptr && next(module) == 0) {
+    for (const auto& segment : segments) std::fill_n(segment.slots, segment.slot_count, kDisabledSlot);
+  }
+  if (module->id == kPayloadModule && !segments.empty() && segments.front().slot_count > kDomainIsEnabledSlot) {
+    segments.front().slots[kDomainIsEnabledSlot] = reinterpret_cast<intptr_t>(&domain_is_enabled);
+  }
+  return 1;
 }
 
 // NOLINTEND(readability-identifier-naming)
