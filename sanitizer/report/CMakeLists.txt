@@ -28,6 +28,7 @@ add_library(gpucheck_report STATIC
   line_table.cpp
   mapped_file.cpp
   merger.cpp
+  needed_waits.cpp
   process_status.cpp
   read_parts.cpp
   residency_text.cpp

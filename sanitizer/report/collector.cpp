@@ -9,6 +9,7 @@
 #include "report/finding_identity.hpp"
 #include "report/launch_sites.hpp"
 #include "report/merger.hpp"
+#include "report/needed_waits.hpp"
 #include "report/process_status.hpp"
 
 namespace gpucheck::report {
@@ -234,7 +235,10 @@ void Collector::resolve_usage(Source& source) {
   usage->history.process = source.self.process;
   if (usage->history.step_seconds > 0) residency.histories.push_back(std::move(usage->history));
   source.advice.clear();
-  for (Finding& advice : usage->advice) source.advice.push_back(judge(source, symbolizer_.resolve(std::move(advice))));
+  for (Finding& addresses : usage->advice) {
+    Finding advice = symbolizer_.resolve(std::move(addresses));
+    if (!advises_against_needed_wait(advice)) source.advice.push_back(judge(source, std::move(advice)));
+  }
 }
 
 void Collector::note_damage(Source& source, const std::string& reason) {

@@ -58,12 +58,24 @@ endforeach()
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 set(test_environment "GPUCHECK_COMMAND=$<TARGET_FILE:gpucheck_command>" "GPUCHECK_FIXTURES=${CMAKE_CURRENT_BINARY_DIR}")
-set(suites bad_input ci documentation launch_sites processes transfers)
+set(suites bad_input ci documentation launch_sites needed_waits processes transfers)
 if(GPUCHECK_CHECKS)
   add_library(device_work MODULE device_work.cpp)
   target_link_libraries(device_work PRIVATE gpucheck::runtime)
   set_target_properties(device_work PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   list(APPEND suites engine)
+
+  find_path(GPUCHECK_NVTX_PAYLOAD_INCLUDE_DIR nvtx3/nvToolsExtPayload.h
+            HINTS "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13/include" ${CUDAToolkit_INCLUDE_DIRS})
+  if(GPUCHECK_NVTX_PAYLOAD_INCLUDE_DIR)
+    foreach(library nvtx_client nvtx_tool)
+      add_library(${library} MODULE ${library}.c)
+      target_include_directories(${library} SYSTEM PRIVATE "${GPUCHECK_NVTX_PAYLOAD_INCLUDE_DIR}")
+      target_link_libraries(${library} PRIVATE ${CMAKE_DL_LIBS})
+      set_target_properties(${library} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+    endforeach()
+    list(APPEND suites nvtx)
+  endif()
 
   add_custom_target(slow_command_tests
     COMMAND "${CMAKE_COMMAND}" -E env ${test_environment} "${CMAKE_CURRENT_SOURCE_DIR}/slow/run"

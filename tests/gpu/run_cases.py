@@ -5,6 +5,7 @@ Comments above a SCENARIO say what should happen:
 
   // expect: CHECK...   each is reported, and each line marked `<- here` is in the stack of one of those findings.
                         Marks count from the end of the previous scenario. `clean` means that there is no fault.
+  // findings: N        the faulty run has exactly N findings of those checks
   // status: N          the faulty run's exit status
   // options: ...       for gpucheck
   // builds: NAME...    also run it as built for a per-thread default stream, or with the shared runtime
@@ -67,7 +68,7 @@ class Run:
 def read_scenarios(source):
     name, marks, comments = None, set(), {}
     for number, line in enumerate(source.read_text().splitlines(), 1):
-        if comment := re.fullmatch(r"// (expect|status|options|builds|runs): (.*)", line):
+        if comment := re.fullmatch(r"// (expect|findings|status|options|builds|runs): (.*)", line):
             comments[comment[1]] = comment[2]
         elif start := re.match(r"SCENARIO\((\w+)\)", line):
             name = start[1]
@@ -142,7 +143,10 @@ def judge_faulty(scenario, status, findings):
     expected = [finding for finding in findings if finding["check"] in checks]
     if missed := set(checks) - {finding["check"] for finding in expected}:
         return f"missed {', '.join(sorted(missed))} ({describe(findings)})"
-    frames = [frame for finding in expected for frame in finding["stack"]]
+    if len(expected) != int(scenario.comments.get("findings", len(expected))):
+        return f"{len(expected)} findings, not {scenario.comments['findings']} ({describe(expected)})"
+    sites = [site for finding in expected for site in finding.get("launch_sites", [finding])]
+    frames = [frame for site in sites for frame in site["stack"]]
     blamed = {frame.get("line") for frame in frames if Path(frame.get("file", "")).name == scenario.source.name}
     if unblamed := scenario.marks - blamed:
         return f"nothing blames line {', '.join(map(str, sorted(unblamed)))}"
