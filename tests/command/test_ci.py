@@ -173,7 +173,7 @@ class ManyFindings(Sandbox):
     COUNT = 12_000
 
     def save(self, name, numbers):
-        """A report whose findings share a function, and differ in the line of the fault or in that of the allocation."""
+        """A report whose findings share a function, and differ in the fault's line or the allocation's."""
 
         def line(number):
             return [frame(number, "a_step_of_training") | {"source": f"use(x{number})"}]

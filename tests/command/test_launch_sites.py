@@ -15,7 +15,10 @@ def device(line, function="blend", file="/app/blend.cu"):
     return frame(line, function, file) | {"device": True}
 
 
-def fault(launch_line, on_device=(device(12),), kernel="blend", through=(), allocation_line=17, **more):
+IN_BLEND = (device(12),)
+
+
+def fault(launch_line, on_device=IN_BLEND, kernel="blend", through=(), allocation_line=17, **more):
     """As main would cause it, by way of a wrapper."""
     stack = [*on_device, {"module": "/lib/libcudart.so.13"}, *through, host(20, "run"), host(launch_line)]
     facts = {"message": "a kernel read memory that was never written", "allocated_at": [host(allocation_line)]} | more
