@@ -8,5 +8,4 @@ add_library(gpucheck_tables STATIC core/fmt_definitions.cpp core/options.cpp)
 target_include_directories(gpucheck_tables PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_include_directories(gpucheck_tables SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 
-add_subdirectory(report)
 include(engine.cmake)

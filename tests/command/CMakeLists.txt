@@ -23,7 +23,6 @@ set_target_properties(${fixtures} PROPERTIES
 
 add_executable(command_tests command_test.cpp options_test.cpp report_test.cpp seeds_test.cpp
   ../fuzz/targets.cpp "${PROJECT_SOURCE_DIR}/tools/gpucheck/doctor/device_code.cpp")
-target_include_directories(command_tests PRIVATE "${PROJECT_SOURCE_DIR}/tools/gpucheck")
 target_link_libraries(command_tests PRIVATE gpucheck_report gpucheck_test_main nlohmann_json::nlohmann_json)
 target_compile_definitions(command_tests PRIVATE
   COMMAND_PATH="$<TARGET_FILE:gpucheck_command>"

@@ -1,11 +1,11 @@
 #include <set>
 
-#include "report/device_symbols.hpp"
-#include "report/elf_image.hpp"
-#include "report/frame_role.hpp"
-#include "report/function_name.hpp"
-#include "report/line_table.hpp"
+#include "base/elf_image.hpp"
+#include "base/frame_role.hpp"
+#include "base/function_name.hpp"
 #include "support.hpp"
+#include "symbolize/device_symbols.hpp"
+#include "symbolize/line_table.hpp"
 
 using namespace gpucheck::report;
 using namespace command_tests;

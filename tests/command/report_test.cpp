@@ -1,18 +1,18 @@
 #include <nlohmann/json.hpp>
 
-#include "report/finding_identity.hpp"
-#include "report/finding_text.hpp"
-#include "report/function_name.hpp"
-#include "report/html_report.hpp"
-#include "report/input_file.hpp"
-#include "report/journal_record.hpp"
-#include "report/json_report.hpp"
-#include "report/sarif_report.hpp"
-#include "report/saved_report.hpp"
-#include "report/stack_text.hpp"
-#include "report/summary_text.hpp"
-#include "report/suppressions.hpp"
+#include "base/function_name.hpp"
+#include "base/input_file.hpp"
+#include "collect/journal_record.hpp"
+#include "collect/saved_report.hpp"
+#include "render/finding_text.hpp"
+#include "render/html_report.hpp"
+#include "render/json_report.hpp"
+#include "render/sarif_report.hpp"
+#include "render/stack_text.hpp"
+#include "render/summary_text.hpp"
 #include "support.hpp"
+#include "triage/finding_identity.hpp"
+#include "triage/suppressions.hpp"
 
 using namespace gpucheck;
 using namespace gpucheck::report;

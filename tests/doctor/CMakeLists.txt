@@ -7,7 +7,7 @@ target_link_options(stand_in_driver PRIVATE LINKER:-Bsymbolic)
 
 set(doctor "${PROJECT_SOURCE_DIR}/tools/gpucheck/doctor")
 add_executable(doctor_tests diagnosis_test.cpp "${doctor}/device_code.cpp" "${doctor}/diagnosis.cpp")
-target_include_directories(doctor_tests PRIVATE "${doctor}")
+target_include_directories(doctor_tests PRIVATE "${doctor}" "${doctor}/..")
 target_link_libraries(doctor_tests PRIVATE gpucheck_tables gpucheck_test_main)
 set_target_properties(doctor_tests PROPERTIES UNITY_BUILD ON)
 add_test(NAME doctor.diagnosis COMMAND doctor_tests)

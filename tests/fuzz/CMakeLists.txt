@@ -12,13 +12,13 @@ add_compile_options(-gline-tables-only -fsanitize=fuzzer-no-link,address,undefin
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 
 add_library(gpucheck_tables STATIC "${root}/sanitizer/core/fmt_definitions.cpp" "${root}/sanitizer/core/options.cpp")
-target_include_directories(gpucheck_tables PUBLIC "${root}/sanitizer" "${root}/tools/gpucheck")
+target_include_directories(gpucheck_tables PUBLIC "${root}/sanitizer")
 target_include_directories(gpucheck_tables SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 
 function(gpucheck_favor_build_time target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON)
 endfunction()
-add_subdirectory("${root}/sanitizer/report" report)
+include("${root}/tools/gpucheck/reporting.cmake")
 
 add_executable(fuzzer fuzzer.cpp targets.cpp "${root}/tools/gpucheck/doctor/device_code.cpp")
 target_link_libraries(fuzzer PRIVATE gpucheck_report)

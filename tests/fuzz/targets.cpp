@@ -4,22 +4,22 @@
 #include <stdexcept>
 #include <string>
 
+#include "base/function_name.hpp"
+#include "base/input_file.hpp"
+#include "collect/journal_record.hpp"
+#include "collect/saved_report.hpp"
 #include "core/options.hpp"
 #include "doctor/device_code.hpp"
-#include "report/device_symbols.hpp"
-#include "report/finding_text.hpp"
-#include "report/function_name.hpp"
-#include "report/html_report.hpp"
-#include "report/input_file.hpp"
-#include "report/journal_record.hpp"
-#include "report/json_report.hpp"
-#include "report/launch_sites.hpp"
-#include "report/merger.hpp"
-#include "report/rule_set.hpp"
-#include "report/sarif_report.hpp"
-#include "report/saved_report.hpp"
-#include "report/summary_text.hpp"
-#include "report/suppressions.hpp"
+#include "render/finding_text.hpp"
+#include "render/html_report.hpp"
+#include "render/json_report.hpp"
+#include "render/sarif_report.hpp"
+#include "render/summary_text.hpp"
+#include "symbolize/device_symbols.hpp"
+#include "triage/launch_sites.hpp"
+#include "triage/merger.hpp"
+#include "triage/rule_set.hpp"
+#include "triage/suppressions.hpp"
 
 namespace fuzzing {
 namespace {

@@ -1,6 +1,5 @@
 add_library(gpucheck_doctor STATIC
   binaries.cpp device_code.cpp diagnosis.cpp doctor.cpp machine.cpp self_test.cpp subprocess.cpp)
-target_include_directories(gpucheck_doctor PRIVATE ..)
 target_link_libraries(gpucheck_doctor PRIVATE gpucheck_report nlohmann_json::nlohmann_json)
 gpucheck_favor_build_time(gpucheck_doctor)
 

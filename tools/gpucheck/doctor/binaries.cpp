@@ -7,10 +7,10 @@
 #include <cstring>
 #include <filesystem>
 
-#include "failure.hpp"
-#include "report/byte_reader.hpp"
-#include "report/elf_image.hpp"
-#include "report/mapped_file.hpp"
+#include "base/byte_reader.hpp"
+#include "base/elf_image.hpp"
+#include "base/failure.hpp"
+#include "base/mapped_file.hpp"
 #include "subprocess.hpp"
 
 namespace gpucheck::doctor {

@@ -6,7 +6,7 @@
 #include <charconv>
 #include <vector>
 
-#include "report/byte_reader.hpp"
+#include "base/byte_reader.hpp"
 
 namespace gpucheck::doctor {
 namespace {

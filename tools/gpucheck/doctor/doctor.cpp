@@ -7,10 +7,10 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
+#include "base/failure.hpp"
+#include "base/terminal_text.hpp"
 #include "core/options.hpp"
 #include "diagnosis.hpp"
-#include "failure.hpp"
-#include "report/terminal_text.hpp"
 #include "self_test.hpp"
 
 namespace gpucheck::doctor {

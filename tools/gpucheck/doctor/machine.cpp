@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "base/failure.hpp"
 #include "binaries.hpp"
-#include "failure.hpp"
 #include "subprocess.hpp"
 
 namespace gpucheck::doctor {

@@ -7,8 +7,8 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "base/private_folder.hpp"
 #include "core/options.hpp"
-#include "private_folder.hpp"
 #include "subprocess.hpp"
 
 namespace gpucheck::doctor {

@@ -14,7 +14,7 @@
 #include <filesystem>
 #include <sstream>
 
-#include "report/descriptor.hpp"
+#include "base/descriptor.hpp"
 
 namespace gpucheck::doctor {
 namespace {

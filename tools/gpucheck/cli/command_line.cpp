@@ -1,0 +1,147 @@
+#include "cli/command_line.hpp"
+
+#include <fmt/format.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <charconv>
+
+#include "base/failure.hpp"
+#include "cli/completion.hpp"
+#include "cli/explain.hpp"
+#include "cli/help.hpp"
+#include "cli/subcommands.hpp"
+#include "run/output_paths.hpp"
+
+namespace gpucheck::command {
+namespace {
+
+using Arguments = std::vector<std::string>;
+
+bool asks_for_help(const std::string& word) { return word == "-h" || word == "--help"; }
+
+[[noreturn]] void misused(std::string_view subcommand, std::string_view problem) {
+  throw Failure(fmt::format("{}; usage: {}", problem, usage_of(subcommand)));
+}
+
+Options options_from_environment(const std::string& text) {
+  try {
+    return parse_options(text);
+  } catch (const OptionError& error) {
+    throw Failure(fmt::format("in GPUCHECK_OPTIONS, {}", error.what()));
+  }
+}
+
+FollowRequest follow_request(const Arguments& arguments, const std::string& environment_options) {
+  int pid = 0;
+  if (arguments.size() == 2) std::from_chars(arguments[1].data(), arguments[1].data() + arguments[1].size(), pid);
+  if (pid <= 0 || std::to_string(pid) != arguments[1]) {
+    throw Failure("'follow FOLDER PID' is for the engine's own use; to check a program named follow, put -- before it");
+  }
+  return {options_from_environment(environment_options), arguments[0], pid};
+}
+
+DoctorRequest doctor_request(const Arguments& arguments) {
+  DoctorRequest request;
+  for (const std::string& word : arguments) {
+    if (word == "--json") {
+      request.json = true;
+    } else if (word.starts_with('-') || !request.program.empty()) {
+      misused("doctor", fmt::format("unexpected '{}'", word));
+    } else {
+      request.program = word;
+    }
+  }
+  return request;
+}
+
+// Leaves the words that are not our flags. A program's own flags follow it, so with `stops_at_operand` the parser never
+// sees them, and cannot take one for its own.
+Arguments take_flags(Arguments& arguments, bool stops_at_operand) {
+  Arguments flags;
+  Arguments operands;
+  auto next = arguments.begin();
+  while (next != arguments.end() && (next->starts_with('-') || !stops_at_operand)) {
+    const std::string word = *next++;
+    if (word == "--") break;
+    if (!word.starts_with('-') || asks_for_help(word) || word == "--version") {
+      (word.starts_with('-') ? flags : operands).push_back(word);
+      continue;
+    }
+    const size_t equals = word.find('=');
+    const OptionInfo& option = option_named(std::string_view(word).substr(0, equals));
+    flags.push_back(word.substr(0, equals));
+    if (equals != std::string::npos) {
+      flags.push_back(word.substr(equals + 1));
+    } else if (option.value_name.empty()) {
+      flags.emplace_back("on");
+    } else if (next != arguments.end() && !next->starts_with("--")) {
+      flags.push_back(*next++);
+    } else {
+      throw Failure(fmt::format("--{0} needs a value, as in --{0}={1}", option.name, option.value_name));
+    }
+  }
+  operands.insert(operands.end(), next, arguments.end());
+  arguments = std::move(operands);
+  return flags;
+}
+
+Request request_with_options(const std::string& subcommand, Arguments arguments, const Surroundings& surroundings) {
+  Arguments flags = take_flags(arguments, /*stops_at_operand=*/subcommand == "run");
+  CLI::App parser;
+  parser.set_version_flag("--version", GPUCHECK_VERSION);
+  for (const OptionInfo& row : option_table()) parser.add_option(fmt::format("--{}", row.name))->take_all();
+  try {
+    std::ranges::reverse(flags);  // CLI11 takes them from the back.
+    parser.parse(flags);
+  } catch (const CLI::CallForHelp&) {
+    return PrintRequest{help_text()};
+  } catch (const CLI::CallForVersion&) {
+    return PrintRequest{"gpucheck " GPUCHECK_VERSION "\n"};
+  }
+
+  Options options = options_from_environment(surroundings.options);
+  // Those outputs are another's: of the runs that are merged, or of the gpucheck that this one runs under.
+  if (subcommand == "report" || surroundings.is_checked) options = without_outputs(options);
+  for (const OptionInfo& row : option_table()) {
+    for (const std::string& value : parser.get_option(fmt::format("--{}", row.name))->results()) {
+      row.set(options, value);
+    }
+  }
+  if (subcommand == "install-kernel") {
+    if (arguments.size() > 1) misused(subcommand, fmt::format("unexpected '{}'", arguments[1]));
+    return InstallKernelRequest{options, arguments.empty() ? "python3" : arguments.front()};
+  }
+  if (subcommand == "report") {
+    if (arguments.empty()) misused(subcommand, "no report to read");
+    if (!options.timeline.empty()) throw Failure("a saved report holds no timeline; give --timeline to the run itself");
+    return MergeRequest{options, arguments};
+  }
+  if (arguments.empty())
+    throw Failure(fmt::format("no program to check; usage: {}, or gpucheck --help", usage_of("run")));
+  return RunRequest{options, arguments};
+}
+
+}  // namespace
+
+Request parse_command_line(const Arguments& arguments, const Surroundings& surroundings) {
+  const std::string first = arguments.empty() ? "" : arguments.front();
+  const Arguments rest(arguments.begin() + (arguments.empty() ? 0 : 1), arguments.end());
+  // The engine and the packages' build use these three, and the help leaves them out.
+  if (first == "follow") return follow_request(rest, surroundings.options);
+  if (first == "manual" && rest.empty()) return PrintRequest{manual_page()};
+  if (first == "completion") return PrintRequest{completion_script(rest.empty() ? "" : rest.front())};
+
+  if (std::ranges::count(kSubcommands, first, &SubcommandInfo::name) == 0) {
+    return request_with_options("run", arguments, surroundings);
+  }
+  if (first != "doctor" && first != "explain") return request_with_options(first, rest, surroundings);
+  if (std::ranges::any_of(rest, asks_for_help)) return PrintRequest{help_text()};
+  if (first == "doctor") return doctor_request(rest);
+  if (rest.size() != 1) misused(first, "name one of the checks that --help lists");
+  return PrintRequest{explanation_of(rest.front())};
+}
+
+}  // namespace gpucheck::command

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/report.hpp"
+
+namespace gpucheck::report {
+
+// Printable sentences about what was not checked, beyond what the counters show.
+std::vector<std::string> gap_sentences(const Report& report);
+
+// Why --strict fails the run whatever its findings, as phrases. Empty if everything was checked.
+std::vector<std::string> missing_coverage(const Report& report);
+
+}  // namespace gpucheck::report
