@@ -208,6 +208,7 @@ struct Suppressed {
 
 // `vanished` is a linked program that ended without calling exit: only its parent can know how.
 enum class RunState { running, exited, killed, vanished };
+inline constexpr std::array<std::string_view, 4> kRunStateNames = {"running", "exited", "killed", "vanished"};
 
 struct Outcome {
   RunState state = RunState::running;
@@ -229,6 +230,8 @@ struct Run {
     return found != options.end() ? found->second : "";
   }
 };
+
+inline constexpr uint64_t kFormatVersion = 1;  // of the JSON report
 
 struct Report {
   Run run;

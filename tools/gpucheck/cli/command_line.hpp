@@ -4,30 +4,12 @@
 #include <variant>
 #include <vector>
 
-#include "core/options.hpp"
+#include "cli/install_kernel.hpp"
+#include "run/follow.hpp"
+#include "run/merge.hpp"
+#include "run/run.hpp"
 
 namespace gpucheck::command {
-
-struct RunRequest {
-  Options options;
-  std::vector<std::string> command;
-};
-
-struct FollowRequest {
-  Options options;
-  std::string folder;
-  int pid = 0;
-};
-
-struct InstallKernelRequest {
-  Options options;
-  std::string python;
-};
-
-struct MergeRequest {
-  Options options;
-  std::vector<std::string> files;
-};
 
 struct DoctorRequest {
   std::string program;

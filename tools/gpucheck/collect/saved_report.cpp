@@ -6,7 +6,6 @@
 
 #include "base/input_file.hpp"
 #include "collect/read_parts.hpp"
-#include "render/json_report.hpp"
 
 namespace gpucheck::report {
 namespace {

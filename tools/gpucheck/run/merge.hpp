@@ -1,8 +1,16 @@
 #pragma once
 
-#include "cli/command_line.hpp"
+#include <string>
+#include <vector>
+
+#include "core/options.hpp"
 
 namespace gpucheck::command {
+
+struct MergeRequest {
+  Options options;
+  std::vector<std::string> files;
+};
 
 // `gpucheck report`: merges saved reports, prints and saves the result, and returns the status that it calls for.
 // Throws Failure or InputError.

@@ -1,8 +1,16 @@
 #pragma once
 
-#include "cli/command_line.hpp"
+#include <string>
+#include <vector>
+
+#include "core/options.hpp"
 
 namespace gpucheck::command {
+
+struct RunRequest {
+  Options options;
+  std::vector<std::string> command;
+};
 
 // Runs a program with the engine preloaded, and returns gpucheck's exit status. Throws Failure.
 int run(const RunRequest& request);
