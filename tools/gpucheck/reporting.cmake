@@ -7,6 +7,18 @@ cmake_path(GET compiler_libbacktrace PARENT_PATH compiler_folder)
 find_library(GPUCHECK_BACKTRACE_LIBRARY libbacktrace.a HINTS "${compiler_folder}" REQUIRED)
 find_file(GPUCHECK_BACKTRACE_HEADER backtrace.h HINTS "${compiler_folder}/include" REQUIRED)
 
+# Archives, since the command is copied to GPU hosts that have nothing but glibc. libdw must be 0.186 or later.
+find_path(GPUCHECK_LIBDW_INCLUDE_DIR elfutils/libdw.h REQUIRED)
+set(elfutils "")
+foreach(name dw elf z)
+  find_library(GPUCHECK_LIB${name} lib${name}.a REQUIRED)
+  list(APPEND elfutils "${GPUCHECK_LIB${name}}")
+endforeach()
+find_library(GPUCHECK_LIBzstd libzstd.a)  # which libelf uses from 0.189 on
+if(GPUCHECK_LIBzstd)
+  list(APPEND elfutils "${GPUCHECK_LIBzstd}")
+endif()
+
 set(reporting_sources
   base/elf_image.cpp
   base/frame_role.cpp
@@ -53,7 +65,8 @@ target_compile_definitions(gpucheck_report
   PRIVATE GPUCHECK_BACKTRACE_HEADER="${GPUCHECK_BACKTRACE_HEADER}")
 target_link_libraries(gpucheck_report
   PUBLIC gpucheck_tables
-  PRIVATE nlohmann_json::nlohmann_json "${GPUCHECK_BACKTRACE_LIBRARY}")
+  PRIVATE nlohmann_json::nlohmann_json "${GPUCHECK_BACKTRACE_LIBRARY}" ${elfutils})
+target_include_directories(gpucheck_report SYSTEM PUBLIC "${GPUCHECK_LIBDW_INCLUDE_DIR}")
 target_link_options(gpucheck_report INTERFACE LINKER:--wrap=dl_iterate_phdr)  # See host_symbols.cpp.
 gpucheck_favor_build_time(gpucheck_report)
 

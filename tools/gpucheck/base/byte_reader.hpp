@@ -40,29 +40,7 @@ class ByteReader {
     return value;
   }
 
-  // Up to a zero byte, which is passed over.
-  std::string_view read_text() {
-    const std::string_view text = take(rest_.find('\0'));
-    take(1);
-    return text;
-  }
-
-  uint64_t read_uleb128() { return read_leb128(/*is_signed=*/false); }
-  int64_t read_sleb128() { return static_cast<int64_t>(read_leb128(/*is_signed=*/true)); }
-
  private:
-  uint64_t read_leb128(bool is_signed) {
-    uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-      const auto byte = read<uint8_t>();
-      value |= uint64_t{byte & 0x7FU} << shift;
-      if (byte & 0x80) continue;
-      if (is_signed && (byte & 0x40) && shift + 7 < 64) value |= ~uint64_t{0} << (shift + 7);
-      return value;
-    }
-    throw MalformedData("a number has more than 64 bits");
-  }
-
   std::string_view rest_;
 };
 

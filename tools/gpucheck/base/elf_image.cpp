@@ -1,71 +1,115 @@
 #include "base/elf_image.hpp"
 
-#include "base/byte_reader.hpp"
-
 namespace gpucheck::report {
+namespace {
 
-ElfImage::ElfImage(std::string_view bytes) : bytes_(bytes) {
-  const auto header = ByteReader(bytes).read<Elf64_Ehdr>();
-  if (!bytes.starts_with(ELFMAG) || header.e_ident[EI_CLASS] != ELFCLASS64) throw MalformedData("not 64-bit ELF");
-  ByteReader headers = ByteReader(bytes).from(header.e_shoff);
-  sections_.push_back(headers.read<Elf64_Shdr>());
-  // Numbers that do not fit into the file's header are kept in the first section's.
-  const uint64_t count = header.e_shnum ? header.e_shnum : sections_.front().sh_size;
-  names_index_ = header.e_shstrndx == SHN_XINDEX ? sections_.front().sh_link : header.e_shstrndx;
-  while (sections_.size() < count) sections_.push_back(headers.read<Elf64_Shdr>());
+template <typename Value>
+Value* checked(Value* result) {
+  if (!result) throw MalformedData(elf_errmsg(-1));
+  return result;
+}
+
+Elf* open_elf(std::string_view bytes) {
+  elf_version(EV_CURRENT);
+  return checked(elf_memory(const_cast<char*>(bytes.data()), bytes.size()));  // Reading writes nothing.
+}
+
+}  // namespace
+
+ElfImage::ElfImage(std::string_view bytes) : bytes_(bytes), elf_(open_elf(bytes), elf_end) {
+  checked(gelf_getehdr(handle(), &header_));
+}
+
+bool ElfImage::has_interpreter() const {
+  GElf_Phdr segment{};
+  for (int i = 0; i < header_.e_phnum; ++i) {
+    if (checked(gelf_getphdr(handle(), i, &segment))->p_type == PT_INTERP) return true;
+  }
+  return false;
+}
+
+bool ElfImage::needs_libraries() const {
+  const std::vector<GElf_Shdr> all = sections();
+  GElf_Dyn entry{};
+  for (size_t index = 0; index < all.size(); ++index) {
+    for (int i = 0; all[index].sh_type == SHT_DYNAMIC && gelf_getdyn(entries_of(index), i, &entry); ++i) {
+      if (entry.d_tag == DT_NEEDED) return true;
+    }
+  }
+  return false;
 }
 
 void ElfImage::require_whole() const {
-  for (size_t i = 1; i < sections_.size(); ++i) {
-    if (sections_[i].sh_type != SHT_NOBITS) contents(i);
+  for (const GElf_Shdr& section : sections()) {
+    if (section.sh_type != SHT_NOBITS && section.sh_type != SHT_NULL) contents(section);
   }
 }
 
 std::string_view ElfImage::section(std::string_view name) const {
-  for (size_t i = 1; i < sections_.size(); ++i) {
-    if (name_of(i) == name) return contents(i);
+  for (const GElf_Shdr& section : sections()) {
+    if (name_of(section) == name) return contents(section);
   }
   return {};
 }
 
-Relocations ElfImage::relocations_of(std::string_view section_name) const {
-  Relocations relocations;
-  for (size_t i = 1; i < sections_.size(); ++i) {
-    const Elf64_Shdr& header = sections_[i];
-    if ((header.sh_type != SHT_REL && header.sh_type != SHT_RELA) || name_of(header.sh_info) != section_name) continue;
-    const ByteReader symbols(contents(header.sh_link));
-    for (ByteReader entries(contents(i)); !entries.at_end();) {
-      const auto entry = entries.read<Elf64_Rel>();
-      const uint64_t addend = header.sh_type == SHT_RELA ? entries.read<uint64_t>() : 0;
-      const auto symbol = symbols.from(ELF64_R_SYM(entry.r_info) * sizeof(Elf64_Sym)).read<Elf64_Sym>();
-      relocations[entry.r_offset] = {symbol.st_shndx, symbol.st_value + addend};
+std::vector<Relocation> ElfImage::relocations_of(std::string_view section_name) const {
+  const std::vector<GElf_Shdr> all = sections();
+  std::vector<Relocation> relocations;
+  for (size_t index = 0; index < all.size(); ++index) {
+    const GElf_Shdr& list = all[index];
+    if (list.sh_type != SHT_REL && list.sh_type != SHT_RELA) continue;
+    if (list.sh_info >= all.size() || name_of(all[list.sh_info]) != section_name) continue;
+    GElf_Rel plain{};
+    GElf_Rela entry{};
+    Elf_Data* const entries = entries_of(index);
+    for (int i = 0; gelf_getrela(entries, i, &entry) || gelf_getrel(entries, i, &plain); ++i) {
+      if (list.sh_type == SHT_REL) entry = {plain.r_offset, plain.r_info, 0};
+      GElf_Sym symbol{};
+      checked(gelf_getsym(entries_of(list.sh_link), static_cast<int>(GELF_R_SYM(entry.r_info)), &symbol));
+      relocations.push_back({entry.r_offset,
+                             {symbol.st_shndx, symbol.st_value + static_cast<uint64_t>(entry.r_addend)},
+                             symbol.st_shndx >= all.size() || !name_of(all[symbol.st_shndx]).starts_with(".debug")});
     }
   }
   return relocations;
 }
 
 std::vector<FunctionSymbol> ElfImage::functions() const {
+  const std::vector<GElf_Shdr> all = sections();
   std::vector<FunctionSymbol> functions;
-  for (size_t i = 1; i < sections_.size(); ++i) {
-    if (sections_[i].sh_type != SHT_SYMTAB) continue;
-    const ByteReader names(contents(sections_[i].sh_link));
-    for (ByteReader entries(contents(i)); !entries.at_end();) {
-      const auto symbol = entries.read<Elf64_Sym>();
-      if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF) continue;
-      functions.push_back({names.from(symbol.st_name).read_text(), {symbol.st_shndx, symbol.st_value}, symbol.st_size});
+  GElf_Sym symbol{};
+  for (size_t index = 0; index < all.size(); ++index) {
+    for (int i = 0; all[index].sh_type == SHT_SYMTAB && gelf_getsym(entries_of(index), i, &symbol); ++i) {
+      if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF) continue;
+      functions.push_back({checked(elf_strptr(handle(), all[index].sh_link, symbol.st_name)),
+                           {symbol.st_shndx, symbol.st_value},
+                           symbol.st_size});
     }
   }
   return functions;
 }
 
-std::string_view ElfImage::contents(uint64_t index) const {
-  if (index >= sections_.size()) throw MalformedData("no such section");
-  return ByteReader(bytes_).from(sections_[index].sh_offset).take(sections_[index].sh_size);
+std::vector<GElf_Shdr> ElfImage::sections() const {
+  size_t count = 0;
+  // libelf takes a file that was cut short for one without sections.
+  if (elf_getshdrnum(handle(), &count) != 0 || count == 0) throw MalformedData("the section headers are missing");
+  std::vector<GElf_Shdr> all(count);
+  for (size_t index = 0; index < count; ++index) checked(gelf_getshdr(elf_getscn(handle(), index), &all[index]));
+  return all;
 }
 
-std::string_view ElfImage::name_of(uint64_t index) const {
-  if (index >= sections_.size()) throw MalformedData("no such section");
-  return ByteReader(contents(names_index_)).from(sections_[index].sh_name).read_text();
+Elf_Data* ElfImage::entries_of(size_t section) const {
+  return checked(elf_getdata(elf_getscn(handle(), section), nullptr));
+}
+
+std::string_view ElfImage::contents(const GElf_Shdr& section) const {
+  return ByteReader(bytes_).from(section.sh_offset).take(section.sh_size);
+}
+
+std::string_view ElfImage::name_of(const GElf_Shdr& section) const {
+  size_t names = 0;
+  elf_getshdrstrndx(handle(), &names);
+  return checked(elf_strptr(handle(), names, section.sh_name));
 }
 
 }  // namespace gpucheck::report

@@ -1,11 +1,13 @@
 #pragma once
 
-#include <elf.h>
+#include <gelf.h>
 
 #include <cstdint>
-#include <map>
+#include <memory>
 #include <string_view>
 #include <vector>
+
+#include "base/byte_reader.hpp"
 
 namespace gpucheck::report {
 
@@ -15,8 +17,11 @@ struct SectionAddress {
   uint64_t offset = 0;
 };
 
-// Where a relocated field points, by the field's offset. The field's own value is still to be added.
-using Relocations = std::map<uint64_t, SectionAddress>;
+struct Relocation {
+  uint64_t field = 0;     // an offset into the section that is relocated
+  SectionAddress target;  // The field's own value is still to be added.
+  bool is_to_code = false;
+};
 
 struct FunctionSymbol {
   std::string_view name;
@@ -24,26 +29,35 @@ struct FunctionSymbol {
   uint64_t bytes = 0;
 };
 
-// A view of a 64-bit ELF file's sections. Every function throws MalformedData.
+// A view of an ELF file in memory, through libelf. Every function throws MalformedData.
 class ElfImage {
  public:
   explicit ElfImage(std::string_view bytes);
+
+  const GElf_Ehdr& header() const { return header_; }
+  Elf* handle() const { return elf_.get(); }
+
+  bool is_for(int machine) const { return header_.e_ident[EI_CLASS] == ELFCLASS64 && header_.e_machine == machine; }
+  bool has_interpreter() const;
+  bool needs_libraries() const;
 
   // Throws unless every section lies within the file.
   void require_whole() const;
 
   // Empty if there is no such section.
   std::string_view section(std::string_view name) const;
-  Relocations relocations_of(std::string_view section_name) const;
+  std::vector<Relocation> relocations_of(std::string_view section_name) const;
   std::vector<FunctionSymbol> functions() const;
 
  private:
-  std::string_view contents(uint64_t index) const;
-  std::string_view name_of(uint64_t index) const;
+  std::vector<GElf_Shdr> sections() const;
+  Elf_Data* entries_of(size_t section) const;
+  std::string_view contents(const GElf_Shdr& section) const;
+  std::string_view name_of(const GElf_Shdr& section) const;
 
   std::string_view bytes_;
-  std::vector<Elf64_Shdr> sections_;
-  uint64_t names_index_ = 0;
+  std::unique_ptr<Elf, int (*)(Elf*)> elf_;
+  GElf_Ehdr header_{};
 };
 
 }  // namespace gpucheck::report

@@ -7,7 +7,6 @@
 #include <cstring>
 #include <filesystem>
 
-#include "base/byte_reader.hpp"
 #include "base/elf_image.hpp"
 #include "base/failure.hpp"
 #include "base/mapped_file.hpp"
@@ -34,14 +33,6 @@ DeviceCode code_in(const report::ElfImage& image) {
   DeviceCode code;
   code.scan(image.section(".nv_fatbin"));
   return code;
-}
-
-// The loader would run a static program, not list it.
-bool needs_libraries(const report::ElfImage& image) {
-  for (report::ByteReader entries(image.section(".dynamic")); !entries.at_end();) {
-    if (entries.read<Elf64_Dyn>().d_tag == DT_NEEDED) return true;
-  }
-  return false;
 }
 
 Binary read_library(const std::string& path) {
@@ -85,11 +76,9 @@ Program read_program(const std::string& name) {
   if (!file.bytes().starts_with(ELFMAG)) refuse(program.path, "it is neither a Linux program nor a shared library");
   try {
     const report::ElfImage image(file.bytes());
-    if (report::ByteReader(file.bytes()).read<Elf64_Ehdr>().e_machine != EM_X86_64) {
-      refuse(program.path, "it is not built for x86-64");
-    }
+    if (!image.is_for(EM_X86_64)) refuse(program.path, "it is not built for x86-64");
     program.binaries.push_back({program.path, code_in(image)});
-    if (needs_libraries(image)) add_libraries(program);
+    if (image.needs_libraries()) add_libraries(program);  // The loader would run a static program, not list it.
   } catch (const report::MalformedData& error) {
     refuse(program.path, fmt::format("its sections cannot be read ({})", error.what()));
   }

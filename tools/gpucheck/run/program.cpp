@@ -1,6 +1,5 @@
 #include "run/program.hpp"
 
-#include <elf.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -12,7 +11,7 @@
 #include <cstring>
 #include <sstream>
 
-#include "base/byte_reader.hpp"
+#include "base/elf_image.hpp"
 #include "base/failure.hpp"
 #include "base/mapped_file.hpp"
 
@@ -117,17 +116,12 @@ class Executable {
     if (privilege) refuse("check", fmt::format("{}, so the engine cannot be preloaded; check a plain copy", privilege));
   }
 
-  void require_dynamic(std::string_view image) const {
+  void require_dynamic(std::string_view bytes) const {
     try {
-      const auto header = report::ByteReader(image).read<Elf64_Ehdr>();
-      if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != kThisMachine) {
-        refuse("check", "is built for another architecture than the engine");
-      }
-      if (header.e_type != ET_EXEC && header.e_type != ET_DYN) refuse("run", "is not a linked program");
-      report::ByteReader segments = report::ByteReader(image).from(header.e_phoff);
-      for (unsigned i = 0; i < header.e_phnum; ++i) {
-        if (segments.read<Elf64_Phdr>().p_type == PT_INTERP) return;
-      }
+      const report::ElfImage image(bytes);
+      if (!image.is_for(kThisMachine)) refuse("check", "is built for another architecture than the engine");
+      if (image.header().e_type != ET_EXEC && image.header().e_type != ET_DYN) refuse("run", "is not a linked program");
+      if (image.has_interpreter()) return;
     } catch (const report::MalformedData&) {
       refuse("run", "is a truncated or damaged binary");
     }

@@ -44,7 +44,7 @@ Stack device_frames(std::string_view cubin, const std::string& function, uint64_
     if (symbol == functions.end()) return {holder};
     const SectionAddress address{symbol->start.section, symbol->start.offset + offset};
     holder.function = device_function_name(innermost_symbol(functions, *symbol, address));
-    positions = source_positions(image, address);
+    positions = source_positions(cubin, address);
   } catch (const MalformedData&) {
     return {holder};
   }

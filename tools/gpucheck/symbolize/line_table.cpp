@@ -1,166 +1,100 @@
 #include "symbolize/line_table.hpp"
 
-#include <algorithm>
-#include <filesystem>
+#include <elfutils/libdw.h>
 
-#include "base/byte_reader.hpp"
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <new>
+#include <span>
 
 namespace gpucheck::report {
 namespace {
 
-enum class Opcode : uint8_t {
-  extended = 0,
-  copy = 1,
-  advance_pc = 2,
-  advance_line = 3,
-  set_file = 4,
-  const_add_pc = 8,
-  fixed_advance_pc = 9,
+// libdw wants one address space, so each section gets a range of its own.
+constexpr unsigned kSectionShift = 32;
+
+uint64_t flat_address(SectionAddress address) { return (address.section << kSectionShift) + address.offset; }
+
+// libdw relocates only for the processors that it knows.
+std::string relocated(std::string_view cubin) {
+  const ElfImage image(cubin);
+  const std::string_view lines = image.section(".debug_line");
+  std::string copy(cubin);
+  for (const auto& [field, target, is_to_code] : image.relocations_of(".debug_line")) {
+    const std::string_view bytes = ByteReader(lines).from(field).take(is_to_code ? 8 : 4);
+    uint64_t value = 0;
+    std::memcpy(&value, bytes.data(), bytes.size());
+    value += is_to_code ? flat_address(target) : target.offset;
+    std::memcpy(copy.data() + (bytes.data() - cubin.data()), &value, bytes.size());
+  }
+  return copy;
+}
+
+// libdw's own handler would exit with 1, which stands for findings.
+__attribute__((noreturn)) void fail_as_new_does() {
+  if (const std::new_handler handler = std::get_new_handler()) handler();
+  std::abort();
+}
+
+struct LineRow {
+  Dwarf_Line* line = nullptr;
+  Dwarf_Addr address = 0;
+  bool ends_sequence = false;
 };
 
-enum class ExtendedOpcode : uint8_t {
-  end_sequence = 1,
-  set_address = 2,
-  nvidia_inlined_call = 0x90,
-  nvidia_set_function_name = 0x91,
-};
-
-struct Row {
-  SectionAddress address;
-  uint64_t file = 1;
-  uint64_t line = 1;
-  uint64_t caller = 0;         // the row of the inlined call, from 1 within the sequence; 0 if not inlined
-  uint64_t function_name = 0;  // the inlined function, as an offset into .debug_str
-};
-
-struct LineSections {
-  std::string_view lines;
-  std::string_view strings;
-  Relocations relocations;
-
-  template <typename Field>
-  SectionAddress read_relocated(ByteReader& reader) const {
-    const auto found = relocations.find(static_cast<uint64_t>(reader.rest().data() - lines.data()));
-    SectionAddress address = found == relocations.end() ? SectionAddress{} : found->second;
-    address.offset += reader.read<Field>();
-    return address;
+std::vector<LineRow> rows_of(Dwarf_Lines* table, size_t count) {
+  std::vector<LineRow> rows(count);
+  for (size_t i = 0; i < count; ++i) {
+    rows[i].line = dwarf_onesrcline(table, i);
+    dwarf_lineaddr(rows[i].line, &rows[i].address);
+    dwarf_lineendsequence(rows[i].line, &rows[i].ends_sequence);
   }
-};
+  return rows;
+}
 
-// One compilation unit's table: a header, and a program that yields a sequence of rows for each function.
-class LineProgram {
- public:
-  LineProgram(const LineSections& sections, ByteReader unit) : sections_(sections), program_(unit) {
-    const auto version = program_.read<uint16_t>();
-    if (version < 2 || version > 4) throw MalformedData("unknown line table version");
-    ByteReader header(program_.take(program_.read<uint32_t>()));
-    address_unit_ = header.read<uint8_t>();
-    header.take(version == 4 ? 2 : 1);  // operations per instruction, and the default is_stmt
-    line_base_ = header.read<int8_t>();
-    line_range_ = header.read<uint8_t>();
-    opcode_base_ = header.read<uint8_t>();
-    if (line_range_ == 0 || opcode_base_ == 0) throw MalformedData("bad line table header");
-    operand_counts_ = header.take(opcode_base_ - 1);
-    read_files(header);
-    if (!header.at_end()) names_start_ = sections.read_relocated<uint32_t>(header).offset;  // NVIDIA's addition
+std::vector<SourcePosition> positions_in(Dwarf* dwarf, Dwarf_Lines* table, std::span<const LineRow> rows,
+                                         uint64_t address) {
+  // Rows that share an address go from the outermost call to the innermost, so the last one counts.
+  const auto next = std::ranges::upper_bound(rows, address, {}, &LineRow::address);
+  const auto is_inside = [&](const LineRow& row) { return row.address >> kSectionShift == address >> kSectionShift; };
+  auto first = next;  // of the sequence
+  while (first != rows.begin() && is_inside(first[-1]) && !first[-1].ends_sequence) --first;
+  if (first == next || next == rows.end() || !is_inside(*next)) return {};
+
+  std::vector<SourcePosition> positions;
+  for (Dwarf_Line* line = next[-1].line; positions.size() < kMaxInlineDepth;) {
+    const char* const file = dwarf_linesrc(line, nullptr, nullptr);
+    int number = 0;
+    if (!file || dwarf_lineno(line, &number) != 0) break;
+    positions.push_back({std::filesystem::path(file).lexically_normal(), static_cast<uint32_t>(number)});
+    const Dwarf_Line* const context = dwarf_linecontext(table, line);
+    if (!context) return positions;
+    // nvcc counts the calling row from the start of its sequence, and libdw from the start of the table.
+    const auto caller = std::ranges::find(rows, context, &LineRow::line) - rows.begin();
+    const char* const function = dwarf_linefunctionname(dwarf, line);
+    if (!function || caller >= rows.end() - first) break;
+    positions.back().inlined_function = function;
+    line = first[caller].line;
   }
-
-  std::vector<SourcePosition> find(SectionAddress target) {
-    while (!program_.at_end()) {
-      if (!step()) continue;
-      // Rows that share an address go from the outermost call to the innermost, so the last one counts.
-      const auto last = std::find_if(sequence_.rbegin(), sequence_.rend(), [&](const Row& row) {
-        return row.address.section == target.section && row.address.offset <= target.offset;
-      });
-      if (last != sequence_.rend() && target.offset < state_.address.offset) return call_chain(&*last);
-      sequence_.clear();
-      state_ = {};
-    }
-    return {};
-  }
-
- private:
-  void read_files(ByteReader& header) {
-    std::vector<std::filesystem::path> folders(1);
-    for (std::string_view name; !(name = header.read_text()).empty();) folders.emplace_back(name);
-    for (std::string_view name; !(name = header.read_text()).empty();) {
-      const uint64_t folder = header.read_uleb128();
-      if (folder >= folders.size()) throw MalformedData("no such folder");
-      files_.push_back((folders[folder] / name).lexically_normal().string());
-      header.read_uleb128();  // time
-      header.read_uleb128();  // size
-    }
-  }
-
-  // Runs one instruction, and returns whether it ended a sequence.
-  bool step() {
-    const unsigned opcode = program_.read<uint8_t>();
-    if (opcode >= opcode_base_) {
-      advance((opcode - opcode_base_) / line_range_);
-      state_.line += static_cast<uint64_t>(line_base_) + (opcode - opcode_base_) % line_range_;
-      sequence_.push_back(state_);
-      return false;
-    }
-    switch (static_cast<Opcode>(opcode)) {
-      case Opcode::extended: return step_extended(ByteReader(program_.take(program_.read_uleb128())));
-      case Opcode::copy: sequence_.push_back(state_); break;
-      case Opcode::advance_pc: advance(program_.read_uleb128()); break;
-      case Opcode::advance_line: state_.line += static_cast<uint64_t>(program_.read_sleb128()); break;
-      case Opcode::set_file: state_.file = program_.read_uleb128(); break;
-      case Opcode::const_add_pc: advance((255 - opcode_base_) / line_range_); break;
-      case Opcode::fixed_advance_pc: state_.address.offset += program_.read<uint16_t>(); break;
-      default:
-        for (auto left = static_cast<uint8_t>(operand_counts_[opcode - 1]); left > 0; --left) program_.read_uleb128();
-    }
-    return false;
-  }
-
-  bool step_extended(ByteReader instruction) {
-    switch (instruction.read<ExtendedOpcode>()) {
-      case ExtendedOpcode::end_sequence: return true;
-      case ExtendedOpcode::set_address: state_.address = sections_.read_relocated<uint64_t>(instruction); break;
-      case ExtendedOpcode::nvidia_inlined_call: state_.caller = instruction.read_uleb128(); [[fallthrough]];
-      case ExtendedOpcode::nvidia_set_function_name: state_.function_name = instruction.read_uleb128(); break;
-      default: break;
-    }
-    return false;
-  }
-
-  void advance(uint64_t units) { state_.address.offset += units * address_unit_; }
-
-  std::vector<SourcePosition> call_chain(const Row* row) const {
-    std::vector<SourcePosition> positions;
-    for (;; row = &sequence_[row->caller - 1]) {
-      if (row->file == 0 || row->file > files_.size() || row->caller > sequence_.size()) throw MalformedData("bad row");
-      if (positions.size() == kMaxInlineDepth) throw MalformedData("inlined calls nest too deeply");
-      positions.push_back({files_[row->file - 1], static_cast<uint32_t>(row->line)});
-      if (row->caller == 0) return positions;
-      positions.back().inlined_function =
-          ByteReader(sections_.strings).from(names_start_).from(row->function_name).read_text();
-    }
-  }
-
-  const LineSections& sections_;
-  ByteReader program_;
-  unsigned address_unit_ = 0;
-  int line_base_ = 0;
-  unsigned line_range_ = 0;
-  unsigned opcode_base_ = 0;
-  std::string_view operand_counts_;
-  std::vector<std::string> files_;
-  uint64_t names_start_ = 0;
-  Row state_;
-  std::vector<Row> sequence_;
-};
+  throw MalformedData("a row of the line table is damaged");
+}
 
 }  // namespace
 
-std::vector<SourcePosition> source_positions(const ElfImage& cubin, SectionAddress address) {
-  const LineSections sections{cubin.section(".debug_line"), cubin.section(".debug_str"),
-                              cubin.relocations_of(".debug_line")};
-  for (ByteReader units(sections.lines); !units.at_end();) {
-    const ByteReader unit(units.take(units.read<uint32_t>()));
-    std::vector<SourcePosition> positions = LineProgram(sections, unit).find(address);
+std::vector<SourcePosition> source_positions(std::string_view cubin, SectionAddress address) {
+  const std::string bytes = relocated(cubin);
+  const ElfImage image(bytes);
+  const std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf(dwarf_begin_elf(image.handle(), DWARF_C_READ, nullptr),
+                                                      dwarf_end);
+  if (!dwarf) return {};
+  dwarf_new_oom_handler(dwarf.get(), fail_as_new_does);
+  Dwarf_CU* unit = nullptr;
+  Dwarf_Lines* table = nullptr;
+  size_t count = 0;
+  for (Dwarf_Off at = 0; dwarf_next_lines(dwarf.get(), at, &at, &unit, nullptr, nullptr, &table, &count) == 0;) {
+    auto positions = positions_in(dwarf.get(), table, rows_of(table, count), flat_address(address));
     if (!positions.empty()) return positions;
   }
   return {};

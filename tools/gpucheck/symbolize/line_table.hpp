@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/elf_image.hpp"
@@ -16,8 +17,8 @@ struct SourcePosition {
   std::string inlined_function;  // a symbol; empty for the function that holds the code
 };
 
-// Looks an address up in a cubin's .debug_line: DWARF 2 to 4, with NVIDIA's extension for inlined calls.
-// Returns the positions innermost first, or none. Throws MalformedData.
-std::vector<SourcePosition> source_positions(const ElfImage& cubin, SectionAddress address);
+// Looks an address up in a cubin's .debug_line, with NVIDIA's extension for inlined calls. Returns the positions
+// innermost first, or none. Throws MalformedData.
+std::vector<SourcePosition> source_positions(std::string_view cubin, SectionAddress address);
 
 }  // namespace gpucheck::report
