@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
-#include <limits>
+#include <istream>
 #include <nlohmann/json.hpp>
 
 namespace gpucheck::report {
@@ -20,78 +20,109 @@ size_t line_at(std::string_view text, size_t offset) {
   return 1 + static_cast<size_t>(std::ranges::count(text.substr(0, offset), '\n'));
 }
 
-// The offset of the quote that ends the string which starts at `offset`.
-size_t closing_quote(std::string_view text, size_t offset) {
-  const char* const bytes = text.data();
-  for (++offset; offset < text.size() && bytes[offset] != '"'; ++offset) {
-    if (bytes[offset] == '\\') ++offset;
+// Text that tells how far it has been read.
+class TextBuffer : public std::streambuf {
+ public:
+  explicit TextBuffer(std::string_view text) {
+    char* const start = const_cast<char*>(text.data());  // It is only read.
+    setg(start, start, start + text.size());
   }
-  return offset;
-}
 
-// Before parsing, since the parser looks each key up among all the earlier ones, and copies recurse.
-void check_limits(std::string_view text, size_t max_depth) {
-  std::vector<size_t> keys_by_depth = {0};
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text.data()[i];
-    if (c == '"') {
-      i = closing_quote(text, i);
-    } else if (c == '[' || c == '{') {
-      if (keys_by_depth.size() > max_depth) {
-        throw BadJson(fmt::format("nested deeper than {}", max_depth), line_at(text, i));
-      }
-      keys_by_depth.push_back(0);
-    } else if ((c == ']' || c == '}') && keys_by_depth.size() > 1) {
-      keys_by_depth.pop_back();
-    } else if (c == ':' && ++keys_by_depth.back() > kMaxJsonKeys) {
-      throw BadJson(fmt::format("an object has more than {} keys", kMaxJsonKeys), line_at(text, i));
+  size_t offset() const { return static_cast<size_t>(gptr() - eback()); }
+};
+
+// Builds a document within the limits, which nlohmann's own builder lacks: an object looks each key up among all the
+// earlier ones, and copies recurse.
+class Builder final : public nlohmann::json_sax<Json> {
+ public:
+  // It stops early, once `max_values` values have begun.
+  Builder(std::string_view text, size_t max_depth, size_t max_values = SIZE_MAX)
+      : text_(text), buffer_(text), max_depth_(max_depth), values_left_(max_values) {
+    std::istream stream(&buffer_);
+    Json::sax_parse(stream, this);
+  }
+
+  const Json& root() const { return open_.front().values.front(); }
+  size_t line() const { return line_at(text_, buffer_.offset() - 1); }  // of the last byte that was read
+
+  bool null() override { return add(nullptr); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(int64_t value) override { return add(value); }
+  bool number_unsigned(uint64_t value) override { return add(value); }
+  bool number_float(double value, const std::string& /*text*/) override { return add(value); }
+  bool string(std::string& value) override { return add(value); }
+  bool binary(binary_t& /*value*/) override { return false; }  // Text has none.
+  bool start_object(size_t /*size*/) override { return open(); }
+  bool start_array(size_t /*size*/) override { return open(); }
+  bool end_array() override { return close(std::move(open_.back().values)); }
+
+  bool key(std::string& name) override {
+    open_.back().keys.push_back(name);
+    if (open_.back().keys.size() <= kMaxJsonKeys) return true;
+    throw BadJson(fmt::format("an object has more than {} keys", kMaxJsonKeys), line());
+  }
+
+  bool end_object() override {
+    auto& [keys, values] = open_.back();
+    Json::object_t object;
+    object.reserve(keys.size());
+    for (size_t i = 0; i < keys.size(); ++i) object[keys[i]] = std::move(values[i]);
+    return close(std::move(object));
+  }
+
+  bool parse_error(size_t bytes_read, const std::string& /*token*/, const Json::exception& error) override {
+    if (!dynamic_cast<const Json::parse_error*>(&error)) throw BadJson(error.what(), line());
+    if (bytes_read > text_.size()) {
+      throw BadJson("not JSON: it ends too early, as if it was cut short",
+                    line_at(text_, text_.find_last_not_of(" \t\r\n")));
     }
+    const std::string_view rest = text_.substr(bytes_read - 1, 20);
+    throw BadJson(fmt::format("not JSON at '{}'", rest.substr(0, rest.find_first_of("\r\n"))),
+                  line_at(text_, bytes_read - 1));
   }
-}
 
-// The parser keeps no positions. So a value is found by how many keys and values come before it in the text.
-bool find_value(const Json& json, const Json* wanted, size_t& tokens_before, std::string& path) {
+ private:
+  struct Container {
+    std::vector<std::string> keys;
+    Json::array_t values;
+  };
+
+  bool add(Json value) {
+    open_.back().values.push_back(std::move(value));
+    return --values_left_ > 0;
+  }
+
+  bool open() {
+    if (open_.size() > max_depth_) throw BadJson(fmt::format("nested deeper than {}", max_depth_), line());
+    open_.emplace_back();
+    return --values_left_ > 0;
+  }
+
+  bool close(Json whole) {
+    open_.pop_back();
+    open_.back().values.push_back(std::move(whole));
+    return true;
+  }
+
+  std::string_view text_;
+  TextBuffer buffer_;
+  size_t max_depth_;
+  size_t values_left_;
+  std::vector<Container> open_ = std::vector<Container>(1);  // The first holds the root.
+};
+
+// A document keeps no positions. So a value is found by how many come before it in the text.
+bool find_value(const Json& json, const Json* wanted, size_t& values_before, std::string& path) {
   if (&json == wanted) return true;
-  ++tokens_before;
+  ++values_before;
   if (!json.is_structured()) return false;
   size_t index = 0;
   for (auto item = json.begin(); item != json.end(); ++item, ++index) {
-    if (json.is_object()) ++tokens_before;
-    if (!find_value(*item, wanted, tokens_before, path)) continue;
+    if (!find_value(*item, wanted, values_before, path)) continue;
     path.insert(0, json.is_object() ? '.' + item.key() : fmt::format("[{}]", index));
     return true;
   }
   return false;
-}
-
-size_t token_offset(std::string_view text, size_t tokens_before) {
-  constexpr std::string_view kBetweenTokens = " \t\r\n,:]}";
-  size_t offset = text.find_first_not_of(kBetweenTokens);
-  for (; tokens_before > 0 && offset < text.size(); --tokens_before) {
-    if (text[offset] == '"') {
-      offset = closing_quote(text, offset) + 1;
-    } else {
-      offset = text[offset] == '[' || text[offset] == '{' ? offset + 1 : text.find_first_of(kBetweenTokens, offset);
-    }
-    offset = text.find_first_not_of(kBetweenTokens, offset);
-  }
-  return offset;
-}
-
-Json parse_json(std::string_view text) {
-  try {
-    return Json::parse(text);
-  } catch (const Json::parse_error& error) {
-    if (error.byte > text.size()) {
-      throw BadJson("not JSON: it ends too early, as if it was cut short",
-                    line_at(text, text.find_last_not_of(" \t\r\n")));
-    }
-    const size_t offset = error.byte - 1;
-    const std::string_view rest = text.substr(offset, 20);
-    throw BadJson(fmt::format("not JSON at '{}'", rest.substr(0, rest.find_first_of("\r\n"))), line_at(text, offset));
-  } catch (const Json::exception& error) {
-    throw BadJson(error.what(), 1);
-  }
 }
 
 }  // namespace
@@ -190,15 +221,15 @@ void JsonValue::expect(bool holds, std::string_view wanted) const {
 }
 
 void read_json(std::string_view text, size_t max_depth, const std::function<void(JsonValue)>& read) {
-  check_limits(text, max_depth);
-  const Json root = parse_json(text);
+  const Builder document(text, max_depth);
+  const Json& root = document.root();
   try {
     read(JsonValue(&root));
   } catch (const Rejection& rejection) {
-    size_t tokens_before = 0;
+    size_t values_before = 0;
     std::string path;
-    find_value(root, rejection.value, tokens_before, path);
-    throw BadJson(rejection.what(), line_at(text, token_offset(text, tokens_before)),
+    find_value(root, rejection.value, values_before, path);
+    throw BadJson(rejection.what(), Builder(text, max_depth, values_before + 1).line(),
                   path.substr(path.starts_with('.') ? 1 : 0));
   }
 }
