@@ -43,6 +43,43 @@ FollowRequest follow_request(const Arguments& arguments, const std::string& envi
   return {options_from_environment(environment_options), arguments[0], pid};
 }
 
+// CLI11 reads `--json=` as `--json`, and cannot tell `--json=--x` from `--json --x`. So a value that came after an
+// equals sign carries this byte, which no argument can hold.
+constexpr char kAttached = '\0';
+
+std::string plain(std::string word) {
+  std::erase(word, kAttached);
+  return word;
+}
+
+[[noreturn]] void lacks_value(const OptionInfo& row) {
+  throw Failure(fmt::format("--{0} needs a value, as in --{0}={1}", row.name, row.value_name));
+}
+
+// Returns the operands. With prefix_command, those are all the words from the first on, whatever they look like.
+Arguments parse_flags(CLI::App& parser, const Arguments& arguments) {
+  Arguments words(arguments.rbegin(), arguments.rend());  // CLI11 takes them from the back.
+  for (std::string& word : words) {
+    const size_t equals = word.find('=');
+    if (word.starts_with("--") && equals != std::string::npos) word.insert(equals + 1, 1, kAttached);
+  }
+  try {
+    parser.parse(words);
+  } catch (const CLI::ArgumentMismatch&) {
+    lacks_value(option_named(arguments.back()));
+  }
+  Arguments operands = parser.remaining();
+  std::ranges::transform(operands, operands.begin(), plain);
+  const auto separator = std::ranges::find(operands, "--");
+  auto word = operands.begin();
+  for (; word != separator && (word->starts_with('-') || !parser.get_prefix_command()); ++word) {
+    if (*word == "-h") throw CLI::CallForHelp();  // As a flag of CLI11's, it would also answer to `-html`.
+    if (word->starts_with('-')) option_named(word->substr(0, word->find('=')));  // It throws, with those that exist.
+  }
+  if (word == separator && separator != operands.end()) operands.erase(separator);
+  return operands;
+}
+
 DoctorRequest doctor_request(const Arguments& arguments) {
   DoctorRequest request;
   for (const std::string& word : arguments) {
@@ -57,45 +94,17 @@ DoctorRequest doctor_request(const Arguments& arguments) {
   return request;
 }
 
-// Leaves the words that are not our flags. A program's own flags follow it, so with `stops_at_operand` the parser never
-// sees them, and cannot take one for its own.
-Arguments take_flags(Arguments& arguments, bool stops_at_operand) {
-  Arguments flags;
-  Arguments operands;
-  auto next = arguments.begin();
-  while (next != arguments.end() && (next->starts_with('-') || !stops_at_operand)) {
-    const std::string word = *next++;
-    if (word == "--") break;
-    if (!word.starts_with('-') || asks_for_help(word) || word == "--version") {
-      (word.starts_with('-') ? flags : operands).push_back(word);
-      continue;
-    }
-    const size_t equals = word.find('=');
-    const OptionInfo& option = option_named(std::string_view(word).substr(0, equals));
-    flags.push_back(word.substr(0, equals));
-    if (equals != std::string::npos) {
-      flags.push_back(word.substr(equals + 1));
-    } else if (option.value_name.empty()) {
-      flags.emplace_back("on");
-    } else if (next != arguments.end() && !next->starts_with("--")) {
-      flags.push_back(*next++);
-    } else {
-      throw Failure(fmt::format("--{0} needs a value, as in --{0}={1}", option.name, option.value_name));
-    }
-  }
-  operands.insert(operands.end(), next, arguments.end());
-  arguments = std::move(operands);
-  return flags;
-}
-
 Request request_with_options(const std::string& subcommand, Arguments arguments, const Surroundings& surroundings) {
-  Arguments flags = take_flags(arguments, /*stops_at_operand=*/subcommand == "run");
   CLI::App parser;
+  parser.allow_extras()->prefix_command(subcommand == "run");
+  parser.set_help_flag("--help");
   parser.set_version_flag("--version", GPUCHECK_VERSION);
-  for (const OptionInfo& row : option_table()) parser.add_option(fmt::format("--{}", row.name))->take_all();
+  for (const OptionInfo& row : option_table()) {
+    const std::string flag = fmt::format("--{}", row.name);
+    (row.value_name.empty() ? parser.add_flag(flag + "{on}") : parser.add_option(flag))->take_all();
+  }
   try {
-    std::ranges::reverse(flags);  // CLI11 takes them from the back.
-    parser.parse(flags);
+    arguments = parse_flags(parser, arguments);
   } catch (const CLI::CallForHelp&) {
     return PrintRequest{help_text()};
   } catch (const CLI::CallForVersion&) {
@@ -107,7 +116,8 @@ Request request_with_options(const std::string& subcommand, Arguments arguments,
   if (subcommand == "report" || surroundings.is_checked) options = without_outputs(options);
   for (const OptionInfo& row : option_table()) {
     for (const std::string& value : parser.get_option(fmt::format("--{}", row.name))->results()) {
-      row.set(options, value);
+      if (value.starts_with("--")) lacks_value(row);
+      row.set(options, plain(value));
     }
   }
   if (subcommand == "install-kernel") {
