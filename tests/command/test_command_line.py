@@ -35,6 +35,7 @@ class Words(Sandbox):
             (["--json", "--strict", "true"], "--json needs a value"),
             (["--json", "--", "true"], "--json needs a value"),
             (["--strict", "--html"], "--html needs a value"),
+            (["--jason", "--help"], "unknown option '--jason'"),
             (["-html", "r.html", "true"], "unknown option '-html'"),
             (["report", "a.json", "--jason=r"], "unknown option '--jason'"),
             (["report", "--", "--strict"], "cannot read the report '--strict'"),

@@ -56,8 +56,15 @@ std::string plain(std::string word) {
   throw Failure(fmt::format("--{0} needs a value, as in --{0}={1}", row.name, row.value_name));
 }
 
-// Returns the operands. With prefix_command, those are all the words from the first on, whatever they look like.
-Arguments parse_flags(CLI::App& parser, const Arguments& arguments) {
+struct Leftovers {
+  Arguments operands;  // With prefix_command, all the words from the first on, whatever they look like.
+  bool wants_help = false;
+  bool wants_version = false;
+};
+
+// Help is no flag of the parser's, which would take `-html` for `-h` and pass over a mistyped flag beside it.
+Leftovers parse_flags(CLI::App& parser, const Arguments& arguments) {
+  parser.set_help_flag();
   Arguments words(arguments.rbegin(), arguments.rend());  // CLI11 takes them from the back.
   for (std::string& word : words) {
     const size_t equals = word.find('=');
@@ -68,16 +75,24 @@ Arguments parse_flags(CLI::App& parser, const Arguments& arguments) {
   } catch (const CLI::ArgumentMismatch&) {
     lacks_value(option_named(arguments.back()));
   }
-  Arguments operands = parser.remaining();
-  std::ranges::transform(operands, operands.begin(), plain);
-  const auto separator = std::ranges::find(operands, "--");
-  auto word = operands.begin();
-  for (; word != separator && (word->starts_with('-') || !parser.get_prefix_command()); ++word) {
-    if (*word == "-h") throw CLI::CallForHelp();  // As a flag of CLI11's, it would also answer to `-html`.
-    if (word->starts_with('-')) option_named(word->substr(0, word->find('=')));  // It throws, with those that exist.
+  Leftovers rest;
+  bool flags_ended = false;
+  for (const std::string& marked : parser.remaining()) {
+    const std::string word = plain(marked);
+    if (flags_ended || !word.starts_with('-')) {
+      rest.operands.push_back(word);
+      flags_ended = flags_ended || parser.get_prefix_command();
+    } else if (word == "--") {
+      flags_ended = true;
+    } else if (word == "--version") {
+      rest.wants_version = true;
+    } else if (asks_for_help(word)) {
+      rest.wants_help = true;
+    } else {
+      option_named(word.substr(0, word.find('=')));  // It throws, with the names that exist.
+    }
   }
-  if (word == separator && separator != operands.end()) operands.erase(separator);
-  return operands;
+  return rest;
 }
 
 DoctorRequest doctor_request(const Arguments& arguments) {
@@ -94,22 +109,16 @@ DoctorRequest doctor_request(const Arguments& arguments) {
   return request;
 }
 
-Request request_with_options(const std::string& subcommand, Arguments arguments, const Surroundings& surroundings) {
+Request request_with_options(const std::string& subcommand, const Arguments& words, const Surroundings& surroundings) {
   CLI::App parser;
   parser.allow_extras()->prefix_command(subcommand == "run");
-  parser.set_help_flag("--help");
-  parser.set_version_flag("--version", GPUCHECK_VERSION);
   for (const OptionInfo& row : option_table()) {
     const std::string flag = fmt::format("--{}", row.name);
     (row.value_name.empty() ? parser.add_flag(flag + "{on}") : parser.add_option(flag))->take_all();
   }
-  try {
-    arguments = parse_flags(parser, arguments);
-  } catch (const CLI::CallForHelp&) {
-    return PrintRequest{help_text()};
-  } catch (const CLI::CallForVersion&) {
-    return PrintRequest{"gpucheck " GPUCHECK_VERSION "\n"};
-  }
+  const auto [arguments, wants_help, wants_version] = parse_flags(parser, words);
+  if (wants_version) return PrintRequest{"gpucheck " GPUCHECK_VERSION "\n"};
+  if (wants_help) return PrintRequest{help_text()};
 
   Options options = options_from_environment(surroundings.options);
   // Those outputs are another's: of the runs that are merged, or of the gpucheck that this one runs under.
