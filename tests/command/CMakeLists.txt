@@ -23,7 +23,6 @@ set_target_properties(${fixtures} PROPERTIES
 
 add_executable(command_tests command_test.cpp options_test.cpp report_test.cpp seeds_test.cpp
   ../fuzz/targets.cpp "${PROJECT_SOURCE_DIR}/tools/gpucheck/doctor/device_code.cpp")
-target_include_directories(command_tests PRIVATE "${PROJECT_SOURCE_DIR}/tools/gpucheck")
 target_link_libraries(command_tests PRIVATE gpucheck_report gpucheck_test_main nlohmann_json::nlohmann_json)
 target_compile_definitions(command_tests PRIVATE
   COMMAND_PATH="$<TARGET_FILE:gpucheck_command>"
@@ -58,12 +57,24 @@ endforeach()
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 set(test_environment "GPUCHECK_COMMAND=$<TARGET_FILE:gpucheck_command>" "GPUCHECK_FIXTURES=${CMAKE_CURRENT_BINARY_DIR}")
-set(suites bad_input ci documentation processes transfers)
+set(suites bad_input ci command_line documentation launch_sites needed_waits processes transfers)
 if(GPUCHECK_CHECKS)
   add_library(device_work MODULE device_work.cpp)
   target_link_libraries(device_work PRIVATE gpucheck::runtime)
   set_target_properties(device_work PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   list(APPEND suites engine)
+
+  find_path(GPUCHECK_NVTX_PAYLOAD_INCLUDE_DIR nvtx3/nvToolsExtPayload.h
+            HINTS "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13/include" ${CUDAToolkit_INCLUDE_DIRS})
+  if(GPUCHECK_NVTX_PAYLOAD_INCLUDE_DIR)
+    foreach(library nvtx_client nvtx_tool)
+      add_library(${library} MODULE ${library}.c)
+      target_include_directories(${library} SYSTEM PRIVATE "${GPUCHECK_NVTX_PAYLOAD_INCLUDE_DIR}")
+      target_link_libraries(${library} PRIVATE ${CMAKE_DL_LIBS})
+      set_target_properties(${library} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+    endforeach()
+    list(APPEND suites nvtx)
+  endif()
 
   add_custom_target(slow_command_tests
     COMMAND "${CMAKE_COMMAND}" -E env ${test_environment} "${CMAKE_CURRENT_SOURCE_DIR}/slow/run"

@@ -1,5 +1,6 @@
-"""Bad reports and rules, and a disk that fills up."""
+"""Bad reports and rules, and a disk or memory that fills up."""
 
+import json
 import os
 import resource
 
@@ -42,11 +43,17 @@ class Refusals(Sandbox):
 
     def test_a_report_that_cannot_be_read(self):
         os.truncate(self.write("huge.json", ""), 1 << 40)
-        self.refuses("larger than the limit of 256 MiB", "report", "huge.json")
+        self.refuses("larger than this machine's memory", "report", "huge.json")
+        self.assertEqual(self.execute("sh", "-c", 'yes | "$G" report /dev/stdin'), 125)
+        self.assertIn("larger than the limit of 256 MiB for a pipe", self.err)
         self.refuses("'absent.json': No such file", "report", "absent.json")
         self.refuses("Is a directory", "report", ".git")
         self.refuses("no report to read", "report", "--strict")
         self.refuses("holds no timeline", "report", "a.json", "--timeline=t.json")
+
+    def test_a_file_may_be_larger_than_a_pipe(self):
+        self.write("a.supp", ("#" * 1023 + "\n") * (257 << 10) + "uninit-read\n")
+        self.assertEqual(self.check("--suppressions=a.supp", finding()), 0, self.err)
 
     def test_a_mistyped_rule_is_named_with_its_line(self):
         for rule, cause in (
@@ -64,7 +71,7 @@ class Refusals(Sandbox):
         ):
             self.write("a.supp", f"# rules\r\n\r\n{rule}\r\n")
             self.refuses(f"a.supp:3: {cause}", "--suppressions=a.supp", "echo", "ran")
-        self.refuses("larger than the limit of 1 MiB", "--suppressions=/dev/zero", "echo", "ran")
+        self.refuses("/dev/zero:1: there is a zero byte", "--suppressions=/dev/zero", "echo", "ran")
 
     def test_no_input_is_overwritten(self):
         self.check("", finding())
@@ -100,6 +107,41 @@ class FullDisk(Sandbox):
         self.assertIn("found more than it could write", self.err)
         self.assertEqual(self.gpucheck("sh", "-c", "touch $GPUCHECK_JOURNAL/1.tally"), 125)
         self.assertIn("its findings were only printed", self.err)
+
+
+class OutOfMemory(Sandbox):
+    MESSAGE = "gpucheck: out of memory, so the report is incomplete\n"
+
+    def setUp(self):
+        super().setUp()
+        # A million frames: 3 MB as text, and over 100 MB once they are read.
+        self.large = finding(stack=[{}] * 10**6)
+        self.write("record", json.dumps(self.large, separators=(",", ":")) + "\n")
+
+    def with_memory(self, mib, *command):
+        def limit():
+            resource.setrlimit(resource.RLIMIT_AS, (mib << 20, mib << 20))
+
+        self.assertEqual(self.execute(*command, preexec_fn=limit), 125, self.err)
+        self.assertEqual(self.err, self.MESSAGE)
+
+    def test_while_a_saved_report_is_read(self):
+        self.check("", finding())
+        self.write("large.json", json.dumps(self.saved() | {"findings": [self.large]}))
+        for mib in range(24, 160, 16):  # Each runs out at another step.
+            self.with_memory(mib, self.command, "report", "large.json")
+        self.with_memory(64, self.command, "--baseline=large.json", "true")
+
+    def test_during_a_run(self):
+        self.with_memory(100, self.command, WRITER, "!cat record >>$GPUCHECK_JOURNAL/$PPID.journal")
+
+    def test_a_linked_program_gets_the_status(self):
+        folder = self.temporary / "run"
+        folder.mkdir()
+        self.environment["GPUCHECK_JOURNAL"] = str(folder)
+        follow = '!"$G" follow $GPUCHECK_JOURNAL $PPID'
+        self.with_memory(100, WRITER, follow, "!cat record >>$GPUCHECK_JOURNAL/$PPID.journal", "verdict")
+        self.assertFalse(folder.exists())
 
 
 class Privacy(Sandbox):

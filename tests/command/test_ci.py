@@ -1,5 +1,7 @@
 """--strict, SARIF, baselines, suppressions and filters."""
 
+import json
+
 from sandbox import EXIT, Sandbox, finding, frame
 
 KERNEL = {"name": "_ZN2nn4reluIfEEvPT_"}
@@ -41,6 +43,24 @@ class Sarif(Sandbox):
         self.assertEqual(run["tool"]["driver"]["rules"][result["ruleIndex"]]["id"], "uninit-read")
         self.assertEqual((result["level"], result["occurrenceCount"]), ("error", 3))
         self.assertTrue(result["message"]["text"].startswith("read {{0}} [a] (b)."))
+
+    def test_a_result_without_a_source_line_names_the_nearest_known_place(self):
+        in_kernel = {"name": "relu", "offset": 16}
+        self.check(
+            "--sarif=r.sarif",
+            finding(0, stack=[{"module": str(self.root / "build/app"), "offset": 7}]),
+            finding(1, stack=[frame(0, file="cell.py")]),
+            finding(2, kernel=in_kernel, allocated_at=[frame(3, file=self.root / "a.py")]) | {"stack": []},
+            finding(3, kernel=in_kernel) | {"stack": []},
+            finding(4, "leak", stack=[{"offset": 7}]),
+            finding(5, "bad-free") | {"stack": []},
+        )
+        places = [result["locations"] for result in self.saved("r.sarif")["runs"][0]["results"]]
+        self.assertEqual(
+            [place["physicalLocation"]["artifactLocation"]["uri"] for (place,) in places],
+            ["build/app", "cell.py", "a.py", "writer", "writer", "writer"],
+        )
+        self.assertEqual(places[3][0]["logicalLocations"], [{"fullyQualifiedName": "relu"}])
 
 
 class Baseline(Sandbox):
@@ -141,6 +161,36 @@ class Suppressions(Sandbox):
         )
         self.assertEqual(self.check("--suppressions=a.supp", self.FAULT), 0)
         self.assertEqual(self.check("--suppressions=a.supp", finding(kernel=KERNEL)), 1)
+
+    def test_the_first_rule_in_the_file_gets_the_count(self):
+        rules = ["* function=main file=main.cpp:30", "* kernel=relu", "* function=for*", "uninit-read"]
+        for turn in range(len(rules)):
+            self.hides("\n".join(rules[turn:] + rules[:turn]))
+            self.assertEqual([rule["count"] for rule in self.saved()["suppressed"]], [1, 0, 0, 0])
+
+
+class ManyFindings(Sandbox):
+    COUNT = 12_000
+
+    def save(self, name, numbers):
+        """A report whose findings share a function, and differ in the fault's line or the allocation's."""
+
+        def line(number):
+            return [frame(number, "a_step_of_training") | {"source": f"use(x{number})"}]
+
+        self.check("", EXIT)
+        findings = [finding(stack=line(1 + n // 100), allocated_at=line(1 + n % 100)) for n in numbers]
+        self.write(name, json.dumps(self.saved() | {"findings": findings}))
+
+    def test_their_baseline_and_their_rules_leave_only_the_new_one(self):
+        self.save("old.json", range(self.COUNT))
+        self.save("new.json", reversed(range(self.COUNT + 1)))
+        self.assertEqual(self.gpucheck("report", "old.json", "--gen-suppressions=a.supp", "--log-file=/dev/null"), 1)
+        self.assertGreater((self.root / "a.supp").stat().st_size, 1 << 20)
+        for excuse in ("--baseline=old.json", "--suppressions=a.supp"):
+            self.assertEqual(self.gpucheck("report", "new.json", excuse), 1, self.err)
+            self.assertEqual(self.out.count("gpucheck: error["), 1)
+            self.assertIn(f"use(x{1 + self.COUNT // 100})", self.out)
 
 
 class Filters(Sandbox):

@@ -1,22 +1,25 @@
 #include "targets.hpp"
 
+#include <algorithm>
 #include <stdexcept>
 #include <string>
 
+#include "base/function_name.hpp"
+#include "base/input_file.hpp"
+#include "collect/journal_record.hpp"
+#include "collect/saved_report.hpp"
 #include "core/options.hpp"
 #include "doctor/device_code.hpp"
-#include "report/device_symbols.hpp"
-#include "report/finding_text.hpp"
-#include "report/function_name.hpp"
-#include "report/html_report.hpp"
-#include "report/input_file.hpp"
-#include "report/journal_record.hpp"
-#include "report/json_report.hpp"
-#include "report/merger.hpp"
-#include "report/sarif_report.hpp"
-#include "report/saved_report.hpp"
-#include "report/summary_text.hpp"
-#include "report/suppressions.hpp"
+#include "render/finding_text.hpp"
+#include "render/html_report.hpp"
+#include "render/json_report.hpp"
+#include "render/sarif_report.hpp"
+#include "render/summary_text.hpp"
+#include "symbolize/device_symbols.hpp"
+#include "triage/launch_sites.hpp"
+#include "triage/merger.hpp"
+#include "triage/rule_set.hpp"
+#include "triage/suppressions.hpp"
 
 namespace fuzzing {
 namespace {
@@ -55,7 +58,11 @@ void feed_report(std::string_view bytes) {
   } catch (const InputError&) {
     return;
   }
-  render(std::move(merger).result());
+  Report merged = std::move(merger).result();
+  const size_t findings = merged.findings.size();
+  fold_launch_sites(merged);
+  promise(unfolded(merged.findings).size() == findings, "folding loses no launch site");
+  render(merged);
 }
 
 void feed_suppressions(std::string_view bytes) {
@@ -70,6 +77,10 @@ void feed_suppressions(std::string_view bytes) {
     return;
   }
   promise(with_suppressions_for({finding}, text, "rules") == text, "a rule is added once");
+  RuleSet rules;
+  rules.add(parse_suppressions(text, "rules"));
+  const auto first = std::ranges::find_if(rules.all(), [&](const Suppression& rule) { return rule.matches(finding); });
+  promise(rules.first_match(finding) == std::to_address(first), "the index finds the rule that a scan finds");
 }
 
 void feed_options(std::string_view bytes) {
