@@ -11,6 +11,7 @@ add_library(gpucheck_core STATIC
   watch/content_watch.cpp watch/flight_watch.cpp watch/reuse_watch.cpp watch/stall_watch.cpp watch/traffic.cpp
   watch/copy_watch.cpp watch/error_watch.cpp watch/launch.cpp watch/launch_watch.cpp watch/memory_watch.cpp
   watch/operation_watch.cpp watch/signature.cpp watch/trace_watch.cpp watch/trial_runs.cpp)
+gpucheck_unite_folders(gpucheck_core checks core products watch)
 find_package(Boost REQUIRED)
 find_path(GPUCHECK_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h
           HINTS ${CUDAToolkit_INCLUDE_DIRS} "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13/include")
@@ -24,6 +25,9 @@ add_library(gpucheck_engine SHARED
   interpose/loader_hooks.cpp interpose/real_symbols.cpp
   python/backward.cpp python/cupy_pool.cpp python/frames.cpp python/host_arrays.cpp python/imports.cpp
   python/pools.cpp python/symbol_table.cpp python/torch_pool.cpp)
+gpucheck_unite_folders(gpucheck_engine host interpose python)
+# It must undefine _FORTIFY_SOURCE before any header is read.
+set_source_files_properties(host/io_hooks.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(gpucheck_core gpucheck_engine PROPERTIES CXX_VISIBILITY_PRESET hidden)
 foreach(target gpucheck_core gpucheck_engine)
   # The hooks' own flag needs that model of thread-local storage, and the rest then gets it for nothing.
@@ -93,6 +97,7 @@ target_sources(gpucheck_engine PRIVATE
   cuda/hooks/copy_hooks.cpp cuda/hooks/entry_hooks.cpp cuda/hooks/free_hooks.cpp cuda/hooks/graph_hooks.cpp
   cuda/hooks/launch_hooks.cpp cuda/hooks/profiler_hooks.cpp cuda/hooks/sync_hooks.cpp cuda/hooks/tensor_map_hooks.cpp
   cuda/hooks/virtual_memory_hooks.cpp)
+gpucheck_unite_folders(gpucheck_engine cuda hooks)
 target_include_directories(gpucheck_engine SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 gpucheck_embed_device_code(cuda/jobs_kernel.cu cuda/job_runner.cpp GPUCHECK_JOBS_FATBIN)
 

@@ -7,6 +7,7 @@ add_library(gpucheck_nn STATIC
   io/atomic_file.cpp io/cell.cpp io/checkpoint.cpp io/csv.cpp io/csv_layout.cpp io/csv_records.cpp
   io/encoding_json.cpp io/idx.cpp io/input_file.cpp io/letor.cpp io/prepare_table.cpp io/ranking.cpp
   io/safetensors.cpp io/table_encoder.cpp io/text.cpp io/text_file.cpp)
+gpucheck_unite_folders(gpucheck_nn core io layers train)
 add_library(gpucheck::nn ALIAS gpucheck_nn)
 gpucheck_kernel_sources(gpucheck_nn ops/ops.cu)
 target_include_directories(gpucheck_nn PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" PRIVATE .)

@@ -11,7 +11,7 @@ namespace gpucheck {
 namespace {
 
 constexpr size_t kSitesShown = 8;
-constexpr size_t kMinGrowthSteps = 4;
+constexpr size_t kMinStepsOfGrowth = 4;
 
 struct Holder {
   const Stack* stack = nullptr;
@@ -81,7 +81,7 @@ void explain_out_of_memory(Finding& finding, const std::vector<AllocationPtr>& l
 
   for (const auto& [stack, held, duplicates, launches, allocations] : holders.largest()) {
     std::string text = fmt::format("{} in {}", size_text(held.bytes), count_of(held.calls, "buffer"));
-    if (launches.size() >= kMinGrowthSteps && 2 * held.calls > allocations) text += ", growing as the program runs";
+    if (launches.size() >= kMinStepsOfGrowth && 2 * held.calls > allocations) text += ", growing as the program runs";
     if (duplicates.calls != 0) text += fmt::format(", with {} of duplicates", size_text(duplicates.bytes));
     finding.sites.emplace_back(std::move(text), stack);
   }

@@ -64,8 +64,8 @@ std::shared_ptr<ScanTicket> Context::submit(void* stream, std::span<const Job> j
 }
 
 std::shared_ptr<ReadTicket> Context::read(void* stream, std::span<const Extent> places) {
-  if (destroyed) return nullptr;
-  const ContextScope scope(handle_);
+  if (!takes_jobs()) return nullptr;
+  const ContextScope scope(handle_, stream);
   return values_.read(static_cast<CUstream>(stream), places);
 }
 

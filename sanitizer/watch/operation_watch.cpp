@@ -68,7 +68,7 @@ OperationWatch::Outcome OperationWatch::check(const Operation& operation, const 
     if (buffer.may_hold_poison && queue.reaches(buffer)) {
       bytes += operand.extent.bytes();
       is_paid |= std::exchange(buffer.scan_is_paid, false);
-      inputs.push_back({operand, held, buffer.generation, buffer.written_at});
+      inputs.push_back({operand, held, buffer.generation, buffer.written_at, buffer.cast_poison});
     }
   }
   if (!inputs.empty() && !operation.is_emulated && !is_paid &&
@@ -102,18 +102,18 @@ OperationWatch::Outcome OperationWatch::check(const Operation& operation, const 
 bool OperationWatch::scan(const Operation& operation, std::vector<Input> inputs, const Stack* stack, uint64_t launch) {
   std::vector<Job> jobs;
   jobs.reserve(inputs.size());
-  for (const Input& input : inputs) jobs.push_back({Job::Kind::scan, 0, input.operand.extent});
+  for (const Input& input : inputs) jobs.push_back({Job::Kind::scan, 0, input.operand.extent, input.cast_poison});
   const std::shared_ptr<ScanTicket> ticket = operation.queue.backend->submit(operation.queue.stream, jobs);
   if (!ticket) return false;
 
   const auto judge = [=, this, inputs = std::move(inputs), name = std::string(operation.name),
                       is_blas = operation.is_blas](bool done) {
     for (size_t i = 0; done && i < inputs.size(); ++i) {
-      const auto& [operand, buffer, generation, written_at] = inputs[i];
+      const auto& [operand, buffer, generation, written_at, cast_poison] = inputs[i];
       const ScanResult& result = ticket->result(i);
       if (!holds_poison(result, operand.extent)) {
         const bool whole = operand.extent.bytes() >= buffer->payload().bytes();
-        if (whole && buffer->generation == generation) buffer->may_hold_poison = false;
+        if (whole && buffer->generation == generation) buffer->note_no_poison();
       } else if (is_blas || !is_struct_padding(result, operand.extent)) {
         Finding finding = unwritten_operand(name, operand, *buffer, result.counts, stack);
         finding.launch = buffer->reported_launch = launch;

@@ -42,6 +42,7 @@ class OperationWatch {
     AllocationPtr buffer;
     uint32_t generation;
     const Stack* written_at;
+    CastPoison cast_poison;
   };
 
   // Null if the operand is at fault, which it reports. `held` keeps alive what the allocation map does not list.

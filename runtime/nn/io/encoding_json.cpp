@@ -10,7 +10,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int kVersion = 1;
+constexpr int kEncodingVersion = 1;
 
 json saved(const detail::ColumnCode& code) {
   if (!code.labels.empty()) return {{"name", code.name}, {"labels", code.labels}};
@@ -31,13 +31,13 @@ detail::ColumnCode loaded(const json& column) {
 std::string TableEncoder::to_json() const {
   json inputs = json::array();
   for (const detail::ColumnCode& code : encoding_->inputs) inputs.push_back(saved(code));
-  return json{{"version", kVersion}, {"inputs", inputs}, {"target", saved(encoding_->target)}}.dump();
+  return json{{"version", kEncodingVersion}, {"inputs", inputs}, {"target", saved(encoding_->target)}}.dump();
 }
 
 TableEncoder TableEncoder::from_json(const std::string& text) {
   try {
     const json whole = detail::parse_shallow_json(text);
-    if (whole.at("version") != kVersion) throw Error("it is of a later version; upgrade gpucheck");
+    if (whole.at("version") != kEncodingVersion) throw Error("it is of a later version; upgrade gpucheck");
     auto encoding = std::make_shared<detail::Encoding>();
     for (const json& column : whole.at("inputs")) encoding->inputs.push_back(loaded(column));
     encoding->target = loaded(whole.at("target"));

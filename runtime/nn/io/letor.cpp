@@ -16,9 +16,9 @@ namespace {
 
 using detail::in_quotes;
 
-constexpr size_t kMostMiB = 4096;
+constexpr size_t kMostLetorMiB = 4096;
 constexpr size_t kMostFeatures = 65536;
-constexpr size_t kMostValues = size_t{1} << 31;
+constexpr size_t kMostLetorValues = size_t{1} << 31;
 constexpr float kHighestRelevance = 100;
 
 struct Document {
@@ -96,7 +96,7 @@ std::vector<std::vector<Document>> parse_queries(std::string_view text, const st
 
 Ranking read_letor(const std::string& path, size_t width) {
   if (width > kMostFeatures) throw Error(fmt::format("{}: {} features is past the limit.", path, width));
-  const std::string text = detail::read_text_file(path, kMostMiB);
+  const std::string text = detail::read_text_file(path, kMostLetorMiB);
   const auto queries = parse_queries(text, path, width == 0 ? kMostFeatures : width);
 
   Ranking ranking{path, width, {}, {}, {0}};
@@ -110,9 +110,9 @@ Ranking read_letor(const std::string& path, size_t width) {
   }
   const size_t values = ranking.relevance.size() * ranking.width;
   if (values == 0) throw Error(fmt::format("{}: it is empty: no line has a document with features.", path));
-  if (values > kMostValues) {
+  if (values > kMostLetorValues) {
     throw Error(fmt::format("{}: {} documents of {} features are past the limit of {} values.", path,
-                            ranking.relevance.size(), ranking.width, kMostValues));
+                            ranking.relevance.size(), ranking.width, kMostLetorValues));
   }
   ranking.features.resize(values);
   float* row = ranking.features.data();

@@ -8,8 +8,6 @@
 namespace gpucheck::cuda {
 namespace {
 
-using Fill = MemoryWatch::Fill;
-
 Allocation described(Call& call, Address address, uint64_t bytes, Allocator allocator, Space space, Backend* backend) {
   return {.address = address,
           .bytes = bytes,
@@ -61,7 +59,8 @@ CUresult mem_alloc_managed(Call& call, CUdeviceptr* address, size_t bytes, unsig
   if (status != CUDA_SUCCESS || bytes == 0) return status;
   Allocation buffer = described(call, *address, bytes, Allocator::managed, Space::managed, context);
   buffer.red_zone = red_zone;
-  call.watches.memory.add(buffer, {}, context->shares_managed_memory() ? Fill::on_cpu : Fill::none);
+  call.watches.memory.add(buffer, {},
+                          context->shares_managed_memory() ? MemoryWatch::Fill::on_cpu : MemoryWatch::Fill::none);
   return status;
 }
 
@@ -79,7 +78,7 @@ CUresult mem_alloc_host(Call& call, void** address, size_t bytes, Flags... flags
   Allocation buffer = described(call, address_of(*address), bytes, Allocator::pinned, Space::pinned, context);
   buffer.owns_its_pages = buffer.address % kHostPageBytes == 0 && (bytes + padding) % kHostPageBytes == 0;
   buffer.red_zone = padding;
-  call.watches.memory.add(buffer, {}, Fill::on_cpu);
+  call.watches.memory.add(buffer, {}, MemoryWatch::Fill::on_cpu);
   return status;
 }
 
@@ -91,7 +90,7 @@ CUresult mem_host_register(Call& call, void* address, size_t bytes, unsigned /*f
   call.engine.use();
   Allocation buffer = described(call, address_of(address), bytes, Allocator::registered, Space::pinned, context);
   buffer.judged = buffer.may_leak = false;
-  call.watches.memory.add(buffer, {}, Fill::none);
+  call.watches.memory.add(buffer, {}, MemoryWatch::Fill::none);
   return status;
 }
 
@@ -120,7 +119,7 @@ CUresult allocate_in_stream(Call& call, CUdeviceptr* address, size_t bytes, CUst
   Allocation buffer = described(call, *address, bytes, Allocator::stream_ordered,
                                 on_host ? Space::pinned : Space::device, is_local ? queue.backend : nullptr);
   buffer.red_zone = red_zone;
-  call.watches.memory.add(buffer, queue, Fill::queued);
+  call.watches.memory.add(buffer, queue, MemoryWatch::Fill::queued);
   return status;
 }
 

@@ -87,7 +87,7 @@ CUresult instantiate_with_parameters(Call& call, CUgraphExec* exec, CUgraph grap
   return instantiate(call, exec, graph, parameters != nullptr ? parameters->flags : 0);
 }
 
-CUresult destroy(Call& call, CUgraphExec exec) {
+CUresult destroy_graph(Call& call, CUgraphExec exec) {
   std::unique_lock lock(graphs().mutex);
   const auto model = graphs().models.extract(exec);
   lock.unlock();
@@ -195,7 +195,7 @@ void note_unknown_work(Watches& watches, Queue queue) {
   watches.session.order.forget_events();
 }
 
-CUresult launch(Call& call, CUgraphExec exec, CUstream stream) {
+CUresult launch_graph(Call& call, CUgraphExec exec, CUstream stream) {
   Watches& watches = call.engine.use().watches;
   const Queue queue = queue_for(call.stream(stream));
   const std::shared_ptr<GraphModel> model = model_of(exec);
@@ -264,7 +264,7 @@ GPUCHECK_HOOK("cuGraphInstantiate", "", 10000, instantiate_with_log);
 GPUCHECK_HOOK("cuGraphInstantiate", "_v2", 11000, instantiate_with_log);
 GPUCHECK_HOOK("cuGraphInstantiateWithFlags", "", 11040, instantiate);
 GPUCHECK_STREAM_HOOK("cuGraphInstantiateWithParams", "", "_ptsz", 12000, instantiate_with_parameters);
-GPUCHECK_HOOK("cuGraphExecDestroy", "", 10000, destroy);
+GPUCHECK_HOOK("cuGraphExecDestroy", "", 10000, destroy_graph);
 GPUCHECK_HOOK("cuGraphExecUpdate", "", 10020, update_11);
 GPUCHECK_HOOK("cuGraphExecUpdate", "_v2", 12000, update<CUgraphExecUpdateResultInfo*>);
 GPUCHECK_HOOK("cuGraphExecKernelNodeSetParams", "", 10010, set_unfollowed_node);
@@ -281,6 +281,6 @@ GPUCHECK_HOOK("cuGraphExecExternalSemaphoresSignalNodeSetParams", "", 11020, set
 GPUCHECK_HOOK("cuGraphExecExternalSemaphoresWaitNodeSetParams", "", 11020, set_unfollowed_node);
 GPUCHECK_HOOK("cuGraphNodeSetEnabled", "", 11060, enable_node);
 GPUCHECK_STREAM_HOOK("cuGraphUpload", "", "_ptsz", 11010, upload);
-GPUCHECK_STREAM_HOOK("cuGraphLaunch", "", "_ptsz", 10000, launch);
+GPUCHECK_STREAM_HOOK("cuGraphLaunch", "", "_ptsz", 10000, launch_graph);
 
 }  // namespace gpucheck::cuda

@@ -7,7 +7,7 @@
 namespace gpucheck::cuda {
 namespace {
 
-using Handle = CUmemGenericAllocationHandle;
+using MemoryHandle = CUmemGenericAllocationHandle;
 
 struct VirtualMemory {
   struct Physical {
@@ -22,7 +22,7 @@ struct VirtualMemory {
   };
 
   std::mutex mutex;
-  std::map<Handle, std::shared_ptr<Physical>> created;
+  std::map<MemoryHandle, std::shared_ptr<Physical>> created;
   std::map<Address, Mapping> awaiting_access;
 };
 
@@ -31,7 +31,7 @@ VirtualMemory& virtual_memory() {
   return *memory;
 }
 
-CUresult create(Call& call, Handle* handle, size_t bytes, const CUmemAllocationProp* properties,
+CUresult create(Call& call, MemoryHandle* handle, size_t bytes, const CUmemAllocationProp* properties,
                 unsigned long long /*flags*/) {
   const CUresult status = allocate(call, bytes);
   const std::lock_guard lock(virtual_memory().mutex);
@@ -41,7 +41,7 @@ CUresult create(Call& call, Handle* handle, size_t bytes, const CUmemAllocationP
   return status;
 }
 
-CUresult release(Call& call, Handle handle) {
+CUresult release(Call& call, MemoryHandle handle) {
   {
     const std::lock_guard lock(virtual_memory().mutex);
     virtual_memory().created.erase(handle);
@@ -49,7 +49,7 @@ CUresult release(Call& call, Handle handle) {
   return call.forward();
 }
 
-CUresult share(Call& call, Handle handle) {
+CUresult share_physical(Call& call, MemoryHandle handle) {
   {
     const std::lock_guard lock(virtual_memory().mutex);
     const auto found = virtual_memory().created.find(handle);
@@ -58,24 +58,25 @@ CUresult share(Call& call, Handle handle) {
   return call.forward();
 }
 
-CUresult export_handle(Call& call, void* /*shareable*/, Handle handle, CUmemAllocationHandleType /*type*/,
+CUresult export_handle(Call& call, void* /*shareable*/, MemoryHandle handle, CUmemAllocationHandleType /*type*/,
                        unsigned long long /*flags*/) {
-  return share(call, handle);
+  return share_physical(call, handle);
 }
 
-CUresult bind_multicast(Call& call, Handle /*group*/, size_t /*group_offset*/, Handle handle, size_t /*offset*/,
-                        size_t /*bytes*/, unsigned long long /*flags*/) {
-  return share(call, handle);
+CUresult bind_multicast(Call& call, MemoryHandle /*group*/, size_t /*group_offset*/, MemoryHandle handle,
+                        size_t /*offset*/, size_t /*bytes*/, unsigned long long /*flags*/) {
+  return share_physical(call, handle);
 }
 
 // For a multicast group or a fabric's endpoint, through which other devices then write.
 template <class Target>
-CUresult bind_on_device(Call& call, Target /*target*/, CUdevice /*device*/, size_t /*target_offset*/, Handle handle,
-                        size_t /*offset*/, size_t /*bytes*/, unsigned long long /*flags*/) {
-  return share(call, handle);
+CUresult bind_physical_on_device(Call& call, Target /*target*/, CUdevice /*device*/, size_t /*target_offset*/,
+                                 MemoryHandle handle, size_t /*offset*/, size_t /*bytes*/,
+                                 unsigned long long /*flags*/) {
+  return share_physical(call, handle);
 }
 
-CUresult map(Call& call, CUdeviceptr address, size_t bytes, size_t /*offset*/, Handle handle,
+CUresult map(Call& call, CUdeviceptr address, size_t bytes, size_t /*offset*/, MemoryHandle handle,
              unsigned long long /*flags*/) {
   const CUresult status = call.forward();
   if (status != CUDA_SUCCESS) return status;
@@ -159,8 +160,8 @@ GPUCHECK_HOOK("cuMemCreate", "", 10020, create);
 GPUCHECK_HOOK("cuMemRelease", "", 10020, release);
 GPUCHECK_HOOK("cuMemExportToShareableHandle", "", 10020, export_handle);
 GPUCHECK_HOOK("cuMulticastBindMem", "", 12010, bind_multicast);
-GPUCHECK_HOOK("cuMulticastBindMem", "_v2", 13010, bind_on_device<Handle>);
-GPUCHECK_HOOK("cuLogicalEndpointBindMem", "", 13030, bind_on_device<uint32_t>);
+GPUCHECK_HOOK("cuMulticastBindMem", "_v2", 13010, bind_physical_on_device<MemoryHandle>);
+GPUCHECK_HOOK("cuLogicalEndpointBindMem", "", 13030, bind_physical_on_device<uint32_t>);
 GPUCHECK_HOOK("cuMemMap", "", 10020, map);
 GPUCHECK_HOOK("cuMemSetAccess", "", 10020, set_access);
 GPUCHECK_HOOK("cuMemUnmap", "", 10020, unmap);
