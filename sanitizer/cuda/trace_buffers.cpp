@@ -9,14 +9,10 @@
 #include "cuda/waiting.hpp"
 
 namespace gpucheck::cuda {
-namespace {
-
 struct Table {
   TraceData data;
   std::array<TraceRegion, kMaxTraceRegions> regions;
 };
-
-}  // namespace
 
 struct TraceBuffers::HostSide {
   Table table;  // uploaded before the launch, and overwritten by the download after it

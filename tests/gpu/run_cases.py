@@ -10,6 +10,7 @@ Comments above a SCENARIO say what should happen:
   // options: ...       for gpucheck
   // builds: NAME...    also run it as built for a per-thread default stream, or with the shared runtime
   // runs: alone        it needs the whole GPU
+  // needs: ...         what it takes to find the fault; with --older-tracer, only the fixed twin is run
 
 With the argument `fixed`, every scenario must exit with 0 and cause no error and no warning.
 A program names its libraries in a `// link:` comment.
@@ -68,7 +69,7 @@ class Run:
 def read_scenarios(source):
     name, marks, comments = None, set(), {}
     for number, line in enumerate(source.read_text().splitlines(), 1):
-        if comment := re.fullmatch(r"// (expect|findings|status|options|builds|runs): (.*)", line):
+        if comment := re.fullmatch(r"// (expect|findings|status|options|builds|runs|needs): (.*)", line):
             comments[comment[1]] = comment[2]
         elif start := re.match(r"SCENARIO\((\w+)\)", line):
             name = start[1]
@@ -183,6 +184,7 @@ def parse_arguments():
     parser.add_argument("--cache", type=Path, default=HERE.parents[1] / "build/gpu-cases", help="folder for binaries")
     parser.add_argument("--nvcc", default=shutil.which("nvcc"), help="the compiler's path")
     parser.add_argument("--arch", default="native", help="the architecture to compile for")
+    parser.add_argument("--older-tracer", action="store_true", help="the Sanitizer API in use is older than 13.5")
     parser.add_argument("--compile-only", action="store_true", help="run nothing; with --arch, this needs no GPU")
     return parser.parse_args()
 
@@ -190,6 +192,7 @@ def parse_arguments():
 def main():
     args = parse_arguments()
     runs = [run for run in all_runs() if any(part in run.title for part in args.filters or [""])]
+    runs = [run for run in runs if run.fixed or not (args.older_tracer and run.scenario.words("needs"))]
     if not runs:
         return "no scenario matches"
     if not args.compile_only and not has_gpu():
