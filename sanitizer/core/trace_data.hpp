@@ -93,6 +93,9 @@ struct TraceEvidence {
   StoredBytes others;
 };
 
+// In the place of its TraceData, for a graph that runs with patches but is not traced. Given none, they get garbage.
+inline constexpr Address kNoTraceData = 1;
+
 struct TraceSettings {
   bool is_cast;          // a framework's kernel that only copies, into whatever type
   bool knows_zero_fill;  // the Sanitizer API says how much of a cp.async is not read

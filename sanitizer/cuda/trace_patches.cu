@@ -12,9 +12,11 @@ namespace {
 constexpr uint32_t kAtomicOnlyWrites = 1 << 8;
 constexpr uint32_t kTiledLoad = 0;
 
+__device__ __forceinline__ bool is_traced(void* data) { return reinterpret_cast<Address>(data) > kNoTraceData; }
+
 __device__ SanitizerPatchResult check_bulk(void* data, uint64_t pc, Address address, uint32_t chunks_and_mask,
                                            bool reads, bool writes, const Chunk* stored = nullptr) {
-  for (uint32_t chunk = 0; data != nullptr && chunk < (chunks_and_mask & 0xFFFF); ++chunk) {
+  for (uint32_t chunk = 0; is_traced(data) && chunk < (chunks_and_mask & 0xFFFF); ++chunk) {
     check_access(*static_cast<TraceData*>(data), {pc, address + chunk * kChunkBytes, kChunkBytes, reads, writes,
                                                   stored != nullptr ? stored + chunk : nullptr});
   }
@@ -25,7 +27,7 @@ __device__ SanitizerPatchResult check_bulk(void* data, uint64_t pc, Address addr
 
 GPUCHECK_PATCH gpucheck_global_access(void* data, uint64_t pc, void* address, uint32_t size, uint32_t flags,
                                       const void* value) {
-  if (data == nullptr || size == 0 || (flags & SANITIZER_MEMORY_DEVICE_FLAG_PREFETCH) != 0) {
+  if (!is_traced(data) || size == 0 || (flags & SANITIZER_MEMORY_DEVICE_FLAG_PREFETCH) != 0) {
     return SANITIZER_PATCH_SUCCESS;
   }
   const bool loads = (flags & SANITIZER_MEMORY_DEVICE_FLAG_READ) != 0;
@@ -40,7 +42,7 @@ GPUCHECK_PATCH gpucheck_global_access(void* data, uint64_t pc, void* address, ui
 
 GPUCHECK_PATCH gpucheck_staged_access(void* data, uint64_t /*pc*/, void* /*offset*/, uint32_t size, uint32_t flags,
                                       const void* value) {
-  if (data != nullptr && value != nullptr && (flags & SANITIZER_MEMORY_DEVICE_FLAG_READ) == 0) {
+  if (is_traced(data) && value != nullptr && (flags & SANITIZER_MEMORY_DEVICE_FLAG_READ) == 0) {
     note_staged_value(*static_cast<TraceData*>(data), value, size);
   }
   return SANITIZER_PATCH_SUCCESS;
@@ -49,7 +51,7 @@ GPUCHECK_PATCH gpucheck_staged_access(void* data, uint64_t /*pc*/, void* /*offse
 // Before 13.5, `zeros` is whatever its register held.
 GPUCHECK_PATCH gpucheck_async_copy(void* data, uint64_t pc, void* source, uint32_t /*shared*/, uint32_t size,
                                    uint32_t zeros) {
-  if (data == nullptr || source == nullptr) return SANITIZER_PATCH_SUCCESS;
+  if (!is_traced(data) || source == nullptr) return SANITIZER_PATCH_SUCCESS;
   TraceData& trace = *static_cast<TraceData*>(data);
   const bool is_known = trace.settings.knows_zero_fill;
   if (is_known) size -= min(size, zeros);
@@ -76,7 +78,7 @@ GPUCHECK_PATCH gpucheck_bulk_reduce(void* data, uint64_t pc, uint64_t destinatio
 GPUCHECK_PATCH gpucheck_tensor_load(void* data, uint64_t pc, uint64_t map, uint32_t /*shared*/, uint32_t /*barrier*/,
                                     int32_t x, int32_t y, int32_t z, int32_t u, int32_t v, uint32_t rank,
                                     uint32_t /*multicast*/, uint32_t /*mask*/, uint32_t mode) {
-  if (data != nullptr && mode == kTiledLoad && static_cast<TraceData*>(data)->settings.reads_tensor_maps) {
+  if (is_traced(data) && mode == kTiledLoad && static_cast<TraceData*>(data)->settings.reads_tensor_maps) {
     const int32_t corner[kMaxTensorRank] = {x, y, z, u, v};
     // A kernel may have rewritten the map a moment ago, from another multiprocessor.
     TensorMap copy;

@@ -140,18 +140,19 @@ std::shared_lock<Tracer::Gate> Tracer::admit_graph(const std::vector<Kernel*>* k
   }
 }
 
-std::pair<std::shared_lock<Tracer::Gate>, bool> Tracer::try_to_admit_graph(const std::vector<Kernel*>& kernels) {
-  const auto are_off = [&] {
-    return std::ranges::none_of(kernels, [this](const Kernel* kernel) { return patched_.contains(kernel->module); });
+bool Tracer::launch_if_patched(const std::vector<Kernel*>& kernels, const std::function<bool()>& launch) {
+  const auto are_on = [&] {
+    return !patched_.empty() &&
+           std::ranges::any_of(kernels, [this](const Kernel* kernel) { return patched_.contains(kernel->module); });
   };
-  std::shared_lock gate(gate_);
-  if (!patched_.empty() && !are_off()) {
-    gate.unlock();
-    try_unpatch_all();
-    gate.lock();
-  }
-  const bool is_admitted = patched_.empty() || are_off();
-  return {std::move(gate), is_admitted};
+  if (const std::shared_lock gate(gate_); !are_on()) return false;
+  const std::unique_lock gate(gate_);
+  try_unpatch_all_under_gate();
+  if (!are_on()) return false;
+  api_->set_launch_data(pointer_to(kNoTraceData));
+  const bool launched = launch();
+  api_->set_launch_data(nullptr);
+  return launched;
 }
 
 std::unique_lock<Tracer::Gate> Tracer::exclude_tracing() {

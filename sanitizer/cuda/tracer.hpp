@@ -37,8 +37,8 @@ class Tracer {
 
   // For a graph, which must not meet patches that it was not instantiated with. `kernels` is null if they are unknown.
   std::shared_lock<Gate> admit_graph(const std::vector<Kernel*>* kernels);
-  // The same, but it gives up when the device stays busy. True if the patches are off.
-  std::pair<std::shared_lock<Gate>, bool> try_to_admit_graph(const std::vector<Kernel*>& kernels);
+  // Calls `launch`, with the patches idle, if those of `kernels` cannot come off now. False if it did not launch.
+  bool launch_if_patched(const std::vector<Kernel*>& kernels, const std::function<bool()>& launch);
 
   // For the start of a capture, after which nothing may wait for the context.
   std::unique_lock<Gate> exclude_tracing();

@@ -325,7 +325,7 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
     bytes += jobs.back().extent.bytes();
     reads_untouched_poison |= use.read && buffer.fresh && step.shape.is_stock;
     is_paid |= use.read && std::exchange(buffer.scan_is_paid, false);
-    is_routine &= !use.read || (buffer.site != nullptr && buffer.site->is_routine);
+    is_routine &= !use.read || (buffer.site != nullptr && buffer.site->is_routine && buffer.cast_poison.mask == 0);
   }
   if (jobs.empty()) return complete ? Inputs::clean : Inputs::unchecked;
 
@@ -361,7 +361,7 @@ LaunchWatch::Inputs LaunchWatch::scan_inputs(Step& step, std::unique_lock<std::m
       found |= in_the_way;
       if (in_the_way && buffer.site != nullptr) buffer.site->suspect();
       use->has_poison_beside_reads = true;
-      if (answered && in_the_way) {
+      if (answered && in_the_way && signature.cast_poison.mask == 0) {
         use->false_leads = std::min(use->false_leads + 1, 10U);
         use->next_scan = signature.launches + (uint64_t{1} << 2 * (use->false_leads - 1));
       }

@@ -231,6 +231,7 @@ void TraceWatch::report(const Trace& trace, const TraceResult& result, AccessFau
       Allocation& destination = *trace.launch.buffers[i];
       if (fault.use == PoisonUse::converted) {
         trace.signature->cast_poison = poison_after_cast(result.evidence);
+        for (Use& use : trace.signature->uses) use.false_leads = use.next_scan = 0;
         // Later work may have written data that only a NaN can be told from.
         if (trace.signature->cast_poison.is_nan || destination.used_launch <= trace.launch.number)
           destination.note_cast_poison(trace.signature->cast_poison, trace.stamp);

@@ -9,7 +9,8 @@ foreach(subject plain_subject linked_subject)
   target_compile_options(${subject} PRIVATE -O0 -g)
 endforeach()
 
-add_executable(engine_tests advice_test.cpp copy_test.cpp core_test.cpp error_test.cpp launch_test.cpp library_test.cpp
+add_executable(engine_tests advice_test.cpp copy_test.cpp core_test.cpp error_test.cpp
+  cast_test.cpp hit_test.cpp room_test.cpp trial_test.cpp launch_test.cpp library_test.cpp
   memory_test.cpp process_test.cpp product_test.cpp race_test.cpp)
 target_link_libraries(engine_tests PRIVATE gpucheck_core gpucheck_test_main)
 target_compile_definitions(engine_tests PRIVATE
@@ -18,6 +19,19 @@ target_compile_definitions(engine_tests PRIVATE
   PLAIN_PATH="$<TARGET_FILE:plain_subject>"
   LINKED_PATH="$<TARGET_FILE:linked_subject>"
   PYTHON_PATH="${Python3_EXECUTABLE}")
+if(GPUCHECK_HAVE_CUDA)
+  set(cubins "")
+  foreach(architecture 75 80 90 100 120)
+    add_custom_command(OUTPUT atomics_${architecture}.cubin DEPENDS atomics.cu
+      COMMAND "${CMAKE_CUDA_COMPILER}" -cubin -arch=sm_${architecture} "${CMAKE_CURRENT_SOURCE_DIR}/atomics.cu"
+              -o atomics_${architecture}.cubin)
+    list(APPEND cubins atomics_${architecture}.cubin)
+  endforeach()
+  add_custom_target(atomics_cubins DEPENDS ${cubins})
+  add_dependencies(engine_tests atomics_cubins)
+  target_sources(engine_tests PRIVATE cubin_test.cpp)
+  target_compile_definitions(engine_tests PRIVATE CUBIN_DIR="${CMAKE_CURRENT_BINARY_DIR}")
+endif()
 add_dependencies(engine_tests gpucheck_command plain_subject linked_subject)
 set_target_properties(engine_tests PROPERTIES UNITY_BUILD ON)
 set_target_properties(engine_tests plain_subject linked_subject PROPERTIES

@@ -98,6 +98,39 @@ TEST_CASE("Gaps are padding only where a compiler would put them", "[copies]") {
   CHECK(is_struct_padding(scan, extent) == is_padding);
 }
 
+TEST_CASE_METHOD(Rig, "Copying a fixed field or the rounding of a size along is only advice", "[copies]") {
+  // One character a word, with `.` for one that nothing wrote.
+  const auto record = [](size_t written, size_t unwritten) {
+    return std::string(written, 'x') + std::string(unwritten, '.');
+  };
+  const auto [layout, repeats, rest, severity] = GENERATE_COPY(table<std::string, int, std::string, Severity>({
+      {record(12, 8), 500, "", Severity::advice},
+      {".xx", 500, "", Severity::advice},
+      {record(40, 20) + record(40, 0), 50, "", Severity::advice},
+      {record(1000, 24), 1, "", Severity::advice},
+      {record(100000, 96), 1, "", Severity::advice},
+      {record(12, 8), 500, record(0, 20), Severity::warning},  // and a whole record
+      {record(96, 4), 100, "", Severity::warning},             // the edge of a matrix
+      {record(1023, 1), 1, "", Severity::warning},
+      {record(768, 232), 1, "", Severity::warning},
+      {record(768, 256), 1, "", Severity::warning},
+      {record(48, 16), 1, "", Severity::warning},
+      {record(500, 24), 1, record(500, 0), Severity::warning},
+  }));
+  std::string words;
+  for (int i = 0; i < repeats; ++i) words += layout;
+  words += rest;
+  CAPTURE(layout.size(), repeats, rest.size());
+  float* data = allocate(words.size());
+  for (size_t i = 0; i < words.size(); ++i) {
+    if (words[i] == 'x') data[i] = 1;
+  }
+  download(data, words.size());
+  CHECK(only("uninit-download").severity == severity);
+  add_one(here(), ones(1), data + words.find('.'), 1);
+  CHECK(checks().back() == "uninit-read");
+}
+
 TEST_CASE_METHOD(Rig, "A declared operand is scanned only where it is read", "[copies]") {
   float* matrix = allocate();
   for (size_t column = 0; column < 10; ++column) std::fill_n(matrix + 100 * column, 60, 1.0F);

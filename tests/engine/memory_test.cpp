@@ -46,13 +46,6 @@ TEST_CASE_METHOD(Rig, "The memory of NVIDIA's libraries is left alone", "[memory
   CHECK(checks().empty());
 }
 
-TEST_CASE_METHOD(Rig, "Memory whose fill is stuck is not handed out", "[memory]") {
-  device.stalled = true;
-  CHECK_FALSE(watches.memory.add({.address = 1UL << 40, .bytes = 4, .backend = &device, .allocated_at = here()}, queue,
-                                 MemoryWatch::Fill::blocking));
-  CHECK(watches.session.allocations.size() == 0);
-}
-
 TEST_CASE("The quarantine frees the oldest first, and each buffer exactly once", "[memory]") {
   constexpr size_t kThird = (1 << 20) / 3;
   Rig rig("--quarantine=1");
@@ -168,4 +161,38 @@ TEST_CASE_METHOD(Rig, "Buffers that pile up are a leak only if they are not used
         .bytes = 4, .allocated_at = here(), .allocated_launch = step, .used_launch = used_again ? 101 : step + 1}));
   }
   CHECK(growing_leak(live).has_value() == !used_again);
+}
+
+TEST_CASE_METHOD(Rig, "A reset of the device hides no pile of buffers, but may be left to free the others",
+                 "[memory]") {
+  const bool are_all_used_at_end = GENERATE(true, false);
+  std::vector<float*> buffers;
+  for (int step = 0; step < 5; ++step) fill(site(2), buffers.emplace_back(allocate(kCount, Space::device, site(1))));
+  allocate();
+  for (size_t i = 0; are_all_used_at_end && i < buffers.size(); ++i) download(buffers[i]);
+  watches.memory.context_ended(device, here());
+  CHECK(checks().empty());
+  watches.memory.report_leaks([](const Allocation&) { return false; });
+  CHECK(checks() == (are_all_used_at_end ? Checks{} : Checks{"leak"}));
+}
+
+TEST_CASE_METHOD(Rig, "A free after a reset is refused if the engine has since been given the address", "[memory]") {
+  float* data = ones();
+  watches.memory.context_ended(device, site(1));
+  watches.session.taken_by_engine({address_of(data), kDevicePageBytes});
+  CHECK(watches.memory.plan_free(address_of(data), Allocator::plain, here()).refused);
+  CHECK(only("bad-free").freed_at == site(1));
+  CHECK(sink.findings[0].message.find("reset") != std::string::npos);
+}
+
+TEST_CASE_METHOD(Rig, "A block in a cache is no leak, until it is used again or its event is waited for", "[memory]") {
+  const int later = GENERATE(0, 1, 2);
+  float* block = ones();
+  const char event = 0;
+  watches.caches.event_made_for(watches.session.allocations.find(address_of(block)), &event);
+  watches.caches.event_recorded(&event);
+  if (later == 1) fill(here(), block);
+  if (later == 2) watches.caches.event_awaited_or_destroyed(&event);
+  watches.memory.report_leaks([](const Allocation&) { return false; });
+  CHECK(checks() == (later == 0 ? Checks{} : Checks{"leak"}));
 }

@@ -24,22 +24,28 @@ class StallingBackend : public EmulatedBackend {
  public:
   explicit StallingBackend(const Tags& tags) : EmulatedBackend("device", 0, tags) {}
 
+  static constexpr uint64_t kMultiprocessors = 132;
+
+  uint64_t multiprocessors() const override { return kMultiprocessors; }
+
   std::shared_ptr<ScanTicket> submit(void* stream, std::span<const Job> jobs) override {
-    if (stalled) return std::make_shared<Never>(patient_waits);
+    if (stalled) return std::make_shared<Never>(*this);
     return EmulatedBackend::submit(stream, jobs);
   }
 
   bool stalled = false;
   int patient_waits = 0;
+  int cancellations = 0;
 
  private:
   struct Never : ScanTicket {
-    explicit Never(int& waits) : waits(waits) {}
+    explicit Never(StallingBackend& device) : device(device) {}
+    void cancel() override { ++device.cancellations; }
     bool ready() const override { return false; }
-    bool wait(Seconds limit) override { return waits += limit > Seconds{0}, false; }
+    bool wait(Seconds limit) override { return device.patient_waits += limit > Seconds{0}, false; }
     const ScanResult& result(size_t /*job*/) const override { throw std::logic_error("the scan has not finished"); }
 
-    int& waits;
+    StallingBackend& device;
   };
 };
 
@@ -194,7 +200,7 @@ class Rig {
   RecordingSink sink;
   KnownAddresses addresses;
   StallingBackend device{tags};
-  const Queue queue{&device};
+  Queue queue{&device};
   Watches& watches;
   uint64_t blocks = 1 << 20;
   std::string kernel_name = "kernel";

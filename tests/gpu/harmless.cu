@@ -211,7 +211,6 @@ SCENARIO(deaf_thread_reads_too_early) {
 }
 
 // expect: out-of-bounds
-// builds: per-thread
 SCENARIO(green_context_made_current) {
   const Array outlives_them;
   for (int life = 0; life < 3; ++life) {

@@ -29,8 +29,8 @@ class Preloaded(unittest.TestCase):
         (self.folder / "libcuda.so.1").symlink_to(DRIVER)
         (self.folder / "tmp").mkdir()
 
-    def run_command(self, command, status, **variables):
-        environment = os.environ | variables | {"GPUCHECK_OPTIONS": "--json report.json --trace=none"}
+    def run_command(self, command, status, options="--trace=none", **variables):
+        environment = os.environ | variables | {"GPUCHECK_OPTIONS": f"--json report.json {options}"}
         environment |= {"LD_LIBRARY_PATH": f"{ENGINE.parent}:{self.folder}:{FIXTURES}", "TMPDIR": f"{self.folder}/tmp"}
         done = subprocess.run(command, env=environment, cwd=self.folder, capture_output=True, text=True, timeout=300)
         self.out, self.err = done.stdout, done.stderr
@@ -42,7 +42,8 @@ class Preloaded(unittest.TestCase):
             time.sleep(0.01)
         report = json.loads((self.folder / "report.json").read_text())
         self.findings = [finding for finding in report["findings"] if finding["severity"] != "advice"]
-        self.notes = " ".join(report["coverage"]["notes"])
+        self.coverage = report["coverage"]
+        self.notes = " ".join(self.coverage["notes"])
 
     def check(self, steps, status, *expected, subject="subject", **variables):
         """Runs the steps, and compares the findings, each as its check and its buffer's name."""
@@ -54,6 +55,26 @@ class Preloaded(unittest.TestCase):
         self.check("fork_among_threads", 1, "uninit-read in a thread", "uninit-read second")
         self.assertEqual(self.out, "done\n")
         self.assertEqual(sum(each["count"] for each in self.findings if each["buffer"]["name"] == "second"), 10)
+
+    def test_a_fault_is_explained_on_a_thread_that_blocks_signals(self):
+        self.check("block_all_signals handle_as_strict_c survive_touching_device", 1, "host-access touched", "leak touched")
+
+    def test_a_hook_that_fails_is_counted(self):
+        self.check("use_device", 0, options="--strict")
+        for options, status in ("", 0), ("--strict", 1):
+            self.check("call_hook_without_memory", status, options=options)
+            self.assertEqual(self.coverage["calls_unchecked"], 1)
+            self.assertIn("Calls that gpucheck failed to check: 1.", self.err)
+
+    @needs_cuda
+    def test_device_code_that_does_not_load_is_no_pass(self):
+        self.check("allocate_from_driver", 125)
+        self.assertEqual(self.coverage["devices_unchecked"], 1)
+        self.assertNotIn("no findings", self.err)
+
+    @needs_cuda
+    def test_a_thread_that_faults_during_exit_does_not_end_the_process(self):
+        self.check("tear_down_under_a_thread allocate_from_driver", 0, options="--trace=none --fail-on=never")
 
     def test_exec(self):
         self.check("fault fail_to_exec run_shell exec other_fault", 1, "uninit-read first", "uninit-read second")

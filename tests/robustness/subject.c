@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <sys/resource.h>
 #include "device.h"
 
 static char** later_steps;
@@ -169,6 +170,57 @@ void survive_touching_device(void) {
   if (sigsetjmp(recovery, 1) != 0) return;
   touch_device();
   REQUIRE(!"a signal");
+}
+
+/* The program is told of the mask that it asked for, and a fault is still explained. */
+void block_all_signals(void) {
+  sigset_t mask;
+  sigfillset(&mask);
+  REQUIRE(pthread_sigmask(SIG_BLOCK, &mask, NULL) == 0 && sigprocmask(SIG_SETMASK, NULL, &mask) == 0);
+  REQUIRE(sigismember(&mask, SIGSEGV) == 1);
+}
+
+/* ---- exit ---- */
+
+static int is_torn_down;
+
+static void* fault_once_torn_down(void* nothing) {
+  while (!__atomic_load_n(&is_torn_down, __ATOMIC_RELAXED)) usleep(100);
+  return *(void* volatile*)nothing;
+}
+
+static void tear_down(void) {
+  __atomic_store_n(&is_torn_down, 1, __ATOMIC_RELAXED);
+  usleep(200000);
+}
+
+/* As cudart does, which registers its handler before it makes a context. Needs the stand-in driver. */
+void tear_down_under_a_thread(void) {
+  pthread_t thread;
+  REQUIRE(atexit(tear_down) == 0 && pthread_create(&thread, NULL, fault_once_torn_down, NULL) == 0);
+}
+
+/* ---- failures of the engine ---- */
+
+void allocate_from_driver(void) {
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+  void* buffer = NULL;
+  REQUIRE(((int (*)(unsigned))dlsym(driver, "cuInit"))(0) == 0);
+  REQUIRE(((int (*)(void**, size_t))dlsym(driver, "cuMemAlloc_v2"))(&buffer, kBufferBytes) == 0);
+  REQUIRE(((int (*)(void*))dlsym(driver, "cuMemFree_v2"))(buffer) == 0);
+}
+
+void call_hook_without_memory(void) {
+  char* buffer = device_buffer(0, "short");
+  struct rlimit old;
+  REQUIRE(getrlimit(RLIMIT_AS, &old) == 0 && setrlimit(RLIMIT_AS, &(struct rlimit){0, old.rlim_max}) == 0);
+  void* blocks = NULL;
+  for (size_t bytes = 1024; bytes >= sizeof blocks; bytes -= 8) {
+    for (void** block; (block = malloc(bytes)) != NULL; blocks = block) *block = blocks;
+  }
+  gpucheck_name(buffer, "a name that is too long to be kept without memory from the heap");
+  REQUIRE(setrlimit(RLIMIT_AS, &old) == 0);
+  gpucheck_freeing(buffer, NULL);
 }
 
 int main(int count, char** words) {

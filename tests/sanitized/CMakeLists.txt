@@ -25,6 +25,9 @@ foreach(sanitizers address,undefined thread)
   target_compile_options(${tests} PRIVATE -fsanitize=${sanitizers} -fno-sanitize-recover=all)
   target_link_options(${tests} PRIVATE -fsanitize=${sanitizers})
   target_link_libraries(${tests} PRIVATE gpucheck_test_main Threads::Threads ${CMAKE_DL_LIBS})
+  if(TARGET atomics_cubins)
+    add_dependencies(${tests} atomics_cubins)
+  endif()
   # Or clang-tidy would read each of these files three times.
   set_target_properties(${tests} PROPERTIES EXPORT_COMPILE_COMMANDS OFF
     UNITY_BUILD ON UNITY_BUILD_MODE GROUP RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")

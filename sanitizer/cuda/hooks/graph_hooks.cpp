@@ -155,8 +155,10 @@ class GraphLauncher : public Launcher {
     const GraphModel::Work& work = model_.work();
     if (work.is_complete && model_.has_twin() && queue_.backend == &model_.context) {
       // A traced kernel of the same module may be waiting for this graph. A twin can run with the patches on.
-      const auto [gate, is_unpatched] = model_.context.tracer.try_to_admit_graph(work.kernels);
-      if (!is_unpatched && model_.launch_twin(static_cast<CUstream>(queue_.stream)) == CUDA_SUCCESS) return true;
+      const auto launch_twin = [this] {
+        return model_.launch_twin(static_cast<CUstream>(queue_.stream)) == CUDA_SUCCESS;
+      };
+      if (model_.context.tracer.launch_if_patched(work.kernels, launch_twin)) return true;
     }
     return (status = forward_unpatched(call_, work.is_complete ? &work.kernels : nullptr)) == CUDA_SUCCESS;
   }
