@@ -60,7 +60,9 @@ std::vector<Finding> leaks_at_reset(const std::vector<AllocationPtr>& live) {
     size_t abandoned = 0;
     for (size_t i = 0; i + 1 < buffers.size(); ++i) {
       const uint64_t used = buffers[i]->last_use_tick();
-      if (used != 0 && used <= buffers[i + 1]->allocated_tick) ++abandoned;
+      if (used != 0 && used <= buffers[i + 1]->allocated_tick &&
+          buffers[i]->used_launch <= buffers[i + 1]->allocated_launch)
+        ++abandoned;
     }
     if (abandoned + 1 < kMinAbandonedAtReset || 2 * abandoned < buffers.size()) continue;
     Finding& finding = findings.emplace_back(leak_of(buffers, "piled up until the device was reset"));

@@ -66,6 +66,8 @@ inline void note_first_use(const Allocation& buffer, const Stack* stack) {
 struct Session {
   static constexpr uint64_t kStartingCredit = 36000;
   static constexpr uint64_t kSmallCredit = 4000;
+  // Asking a busy device whether it is idle takes 0.1 ms, so this keeps that within 1% of the time.
+  static constexpr std::chrono::milliseconds kBusySpell{10};
 
   Session(const Options& options, const Tags& tags, Sink& sink, AddressSpace& addresses)
       : options(options),
@@ -108,11 +110,13 @@ struct Session {
   // Whether a job may go on `queue`, at `work`, where the program has no kernel. It may let go of the lock.
   bool finds_room(Queue queue, Stamp work, std::unique_lock<std::mutex>& lock) {
     if (room.is_certain(order, *queue.backend, work)) return true;
+    if (!traces_all && coarse_now() < busy_until) return false;
     lock.unlock();
     std::unique_ptr<Ticket> idle = queue.backend->idle();
     const bool is_idle = idle && (traces_all ? patience.wait_for(*idle) : idle->wait(Seconds{0}));
     idle.reset();
     lock.lock();
+    if (!is_idle) busy_until = coarse_now() + kBusySpell;
     return is_idle;
   }
 
@@ -120,11 +124,14 @@ struct Session {
   void taken_by_engine(const Extent& memory) {
     const std::lock_guard lock(mutex);
     const auto is_there = [&](const Allocation& freed) {
-      return freed.life == Life::released && spans_meet(freed.whole(), memory);
+      return freed.life == Life::released && freed.address - memory.address < memory.bytes();
     };
     for (const AllocationPtr& freed : allocations.outer(is_there)) {
       freed->life = Life::held;
       freed->freed_fill = false;
+      // What lies beyond may still go to the driver.
+      freed->bytes = std::min(freed->bytes, memory.end() - freed->address);
+      freed->red_zone = 0;
     }
   }
 
@@ -174,6 +181,7 @@ struct Session {
   PendingWork pending{sink};
   Order order;
   KernelRoom room;
+  Clock::time_point busy_until;
   Ledger ledger;
   Budget scan_budget;
   Budget trace_budget;

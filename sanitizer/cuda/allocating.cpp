@@ -15,14 +15,14 @@ constexpr Seconds kOutOfMemoryWait{20};
 
 // True if there was anything to give back.
 bool give_back_quarantine(Call& call) {
-  if (!call.watches.memory.has_quarantine()) return false;
+  Context* context = Contexts::get().current();
   // Freeing waits for the device without limit, and what was freed in stream order may still be in use.
-  for (Context* context : Contexts::get().all()) {
-    if (!Context::Idle(*context).wait(kOutOfMemoryWait)) return false;
-  }
+  if (context == nullptr || !call.watches.memory.has_quarantine() || !Context::Idle(*context).wait(kOutOfMemoryWait))
+    return false;
+  const MemoryChange change;
   const RelaxedCapture relaxed;
-  const std::vector<Address> released =
-      call.watches.memory.release_quarantine([](const Allocation&, const void*) { return true; });
+  const std::vector<Address> released = call.watches.memory.release_quarantine(
+      [context](const Allocation& buffer, const void* /*lane*/) { return buffer.backend == context; });
   for (const Address address : released) driver().cuMemFree(address);
   // A pool returns its spare memory to the device only at a synchronization.
   const std::shared_lock no_capture_begins(capture_gate);

@@ -55,13 +55,18 @@ std::optional<Allocation> driver_memory(Address address);
 // for those and keeps others out, since it would otherwise write to memory that is gone or not yet there.
 class MemoryChange {
  public:
-  MemoryChange() { pthread_rwlock_rdlock(&gate); }
-  ~MemoryChange() { pthread_rwlock_unlock(&gate); }
+  MemoryChange() {
+    if (depth++ == 0) pthread_rwlock_rdlock(&gate);
+  }
+  ~MemoryChange() {
+    if (--depth == 0) pthread_rwlock_unlock(&gate);
+  }
   MemoryChange(const MemoryChange&) = delete;
   MemoryChange& operator=(const MemoryChange&) = delete;
 
  private:
   friend class Contexts;
+  static inline constinit thread_local int depth = 0;
   static inline constinit pthread_rwlock_t gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 };
 

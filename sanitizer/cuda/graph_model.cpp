@@ -62,6 +62,11 @@ GraphModel::GraphModel(Context& context, CopyWatch& copies, CUgraph graph, uint6
   adopt(graph, nodes);
 }
 
+GraphModel::~GraphModel() {
+  retire();
+  if (twin_ended_ != nullptr && !context.destroyed) driver().cuEventDestroy(twin_ended_);
+}
+
 void GraphModel::adopt(CUgraph graph, const std::vector<CUgraphNode>& nodes) {
   retire();
   is_known_ = true;
@@ -123,8 +128,9 @@ void GraphModel::read_node(CUgraphNode node, Work& work, int depth) {
     Kernel& kernel = context.kernels.find(call.func != nullptr ? call.func : reinterpret_cast<CUfunction>(call.kern));
     kernel.read_arguments(call.kernelParams, call.extra, work.arguments);
     work.kernels.push_back(&kernel);
-    work.threads +=
-        uint64_t{call.gridDimX} * call.gridDimY * call.gridDimZ * call.blockDimX * call.blockDimY * call.blockDimZ;
+    const uint64_t blocks = uint64_t{call.gridDimX} * call.gridDimY * call.gridDimZ;
+    work.blocks += blocks;
+    work.threads += blocks * call.blockDimX * call.blockDimY * call.blockDimZ;
   } else if (CUDA_MEMCPY3D copy{}; type == CU_GRAPH_NODE_TYPE_MEMCPY) {
     if (driver().cuGraphMemcpyNodeGetParams(node, &copy) != CUDA_SUCCESS) return give_up();
     copies_.taken_by_graph(work.copies.emplace_back(in_graph(copy_of(copy))));
@@ -157,6 +163,7 @@ const GraphModel::Work& GraphModel::work() {
     for (const Kernel* kernel : part.kernels) identity = mix(identity, address_of(kernel));
     all.copies.insert(all.copies.end(), part.copies.begin(), part.copies.end());
     all.threads += part.threads;
+    all.blocks += part.blocks;
     all.arguments.merge(part.arguments);
   }
   all.arguments.drop_repeated_pointers();
@@ -173,7 +180,14 @@ CUresult GraphModel::launch_twin(CUstream stream) {
   for (size_t i = 0; i < nodes_.size() && status == CUDA_SUCCESS; ++i) {
     if (disabled_[i]) status = driver().cuGraphNodeSetEnabled(twin, nodes_[i].in_clone, 0);
   }
+  // Launches of one graph run one after another, even on different streams.
+  if (status == CUDA_SUCCESS && twin_ended_ == nullptr) {
+    const ContextScope scope(context.handle());
+    status = driver().cuEventCreate(&twin_ended_, CU_EVENT_DISABLE_TIMING);
+  }
+  if (status == CUDA_SUCCESS) status = driver().cuStreamWaitEvent(stream, twin_ended_, 0);
   if (status == CUDA_SUCCESS) status = driver().cuGraphLaunch(twin, stream);
+  if (status == CUDA_SUCCESS) driver().cuEventRecord(twin_ended_, stream);
   driver().cuGraphExecDestroy(twin);  // takes effect once the launch has ended
   return status;
 }

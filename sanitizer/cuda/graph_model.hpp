@@ -21,12 +21,13 @@ class GraphModel {
     Arguments arguments;
     std::vector<Copy> copies;
     uint64_t threads = 0;
+    uint64_t blocks = 0;
     bool deals_with_host = false;  // or with other streams, through host functions, events or flags
     bool is_complete = true;       // false if it has kernels that cannot be listed
   };
 
   GraphModel(Context& context, CopyWatch& copies, CUgraph graph, uint64_t flags);
-  ~GraphModel() { retire(); }
+  ~GraphModel();
   GraphModel(const GraphModel&) = delete;
   GraphModel& operator=(const GraphModel&) = delete;
 
@@ -60,6 +61,7 @@ class GraphModel {
   CopyWatch& copies_;
   uint64_t flags_;
   CUgraph clone_ = nullptr;
+  CUevent twin_ended_ = nullptr;
   uint64_t shape_ = 0;
   bool is_known_ = true;
   bool indices_hold_ = true;

@@ -8,6 +8,8 @@ namespace {
 
 // Up to here the CPU scans faster than a launch.
 constexpr uint64_t kMaxCpuScanBytes = 32 << 10;
+// When it stands in for the device, it holds the program up, and for a download the lock too.
+constexpr uint64_t kMaxStandInScanBytes = 64 << 20;
 constexpr double kCpuScanBytesPerSecond = 5e9;
 
 constexpr uint64_t kCreditPerSite = 8192;
@@ -68,9 +70,11 @@ CopyWatch::Plan CopyWatch::plan(const Copy& copy, const Stack* stack) {
 bool CopyWatch::takes_turn(const Plan& plan) {
   if (plan.copy.is_emulated) return true;
   SiteTurn& turn = sites_[plan.stack];
-  const Seconds cost = plan.has_room ? Budget::cost_of_job(plan.bytes())
-                                     : Seconds{static_cast<double>(plan.bytes()) / kCpuScanBytesPerSecond};
-  return turn.take(session_.scan_budget, cost, turn.checks < kCreditPerSite);
+  if (plan.has_room || plan.bytes() <= kMaxCpuScanBytes)
+    return turn.take(session_.scan_budget, Budget::cost_of_job(plan.bytes()), turn.checks < kCreditPerSite);
+  // A few of these would use up the credit.
+  const Seconds cost{static_cast<double>(plan.bytes()) / kCpuScanBytesPerSecond};
+  return plan.bytes() <= kMaxStandInScanBytes && turn.take(session_.scan_budget, cost, false);
 }
 
 void CopyWatch::before(Plan& plan) {
@@ -116,9 +120,10 @@ void CopyWatch::scan_download(Plan& plan, std::unique_lock<std::mutex>& lock) {
 // The download counts as unscanned until the look has been taken, which it never is if the program does not wait.
 void CopyWatch::scan_destination(const Plan& plan) {
   session_.count(Counter::copies_unscanned);
-  // Words stay whole only if both sides are aligned alike.
-  if ((plan.copy.to.extent.address - plan.copy.from.extent.address) % 4 != 0) return;
-  const auto look = [this, plan, job = Job{Job::Kind::scan, 0, plan.copy.to.extent}] {
+  // The patterns keep their places only if both sides are aligned alike.
+  const Job job = plan.from.allocation->scan_of(plan.copy.to.extent);
+  if ((job.extent.address - plan.copy.from.extent.address) % (job.cast.mask != 0 ? 8 : 4) != 0) return;
+  const auto look = [this, plan, job] {
     judge_download(plan, run_on_cpu(job, session_.tags), job.extent);
     --session_.sink.tally()[Counter::copies_unscanned];
   };

@@ -148,8 +148,10 @@ void FlightWatch::launched(CopyPlan& plan) {
     }
   } else if (const Extent pages = host.is_contiguous() ? pages_to_close(host, *buffer) : Extent{}; !pages.empty()) {
     ever_closed_ = true;
-    if (takes_turn(kClosingCost + Seconds{static_cast<double>(pages.bytes()) / 50e9}) &&
-        session_.addresses.close_pages(pages, true)) {
+    const bool is_due = takes_turn(kClosingCost + Seconds{static_cast<double>(pages.bytes()) / 50e9});
+    if (is_due && !session_.addresses.close_pages(pages, true)) {
+      session_.count(Counter::races_unwatched);
+    } else if (is_due) {
       flight.closed = pages;
       while (closed_pages_[flight.slot][1] != 0) ++flight.slot;
       closed_pages_[flight.slot][0] = pages.address;

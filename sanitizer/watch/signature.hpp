@@ -45,7 +45,7 @@ struct Use {
   bool read = false;
   bool written = false;
   bool read_all = false;
-  bool replaces_all = false;  // known only for a buffer that held an unread upload
+  bool replaces_all = false;  // known only for a buffer that held an unread upload, or poison from a cast
   bool has_poison_beside_reads = false;
   // The place of another operand that led to the same buffer. This use may really have been that one's.
   std::optional<uint32_t> twin;

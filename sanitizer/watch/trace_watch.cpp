@@ -26,7 +26,7 @@ TraceRegion region_of(const Allocation& buffer) {
           buffer.red_zone_end(),
           0,
           shift,
-          flags | (holds_unread_upload ? TraceRegion::kCountsWrites : 0),
+          flags | (holds_unread_upload || buffer.cast_poison.mask != 0 ? TraceRegion::kCountsWrites : 0),
           0,
           0,
           buffer.cast_poison};
@@ -284,6 +284,7 @@ void TraceWatch::learn(const Trace& trace, const TraceResult& result) {
       if (operand.buffer != buffer.get()) continue;
       Use& use = signature.add_use_at(operand.place);
       use.learn(region, operand.pointer);
+      if (use.replaces_all && !use.read && buffer->cast_tick < trace.stamp.tick) buffer->cast_poison = {};
       if (first == nullptr) {
         first = &operand;
         continue;

@@ -34,7 +34,9 @@ bool waits_for_stream(const CopyPlan& plan) {
 void Traffic::used(Allocation& buffer, const BufferUse& use, Stamp work, const Stack* stack) {
   if (use.may_read) ContentWatch::was_read(buffer);
   if (use.may_write) contents.was_written(buffer, use.writes, use.replaces);
-  if (use.may_write && !buffer.cast_poison.is_nan && work.tick != buffer.cast_tick) buffer.cast_poison = {};
+  // Data can have the very NaN that a cast made of poison, so the pattern goes as soon as none of that can be left.
+  const bool ends_cast_poison = buffer.cast_poison.is_nan ? use.replaces.row_bytes == buffer.bytes : use.may_write;
+  if (ends_cast_poison && work.tick != buffer.cast_tick) buffer.cast_poison = {};
   if (use.is_certain) buffer.is_in_cache = false;
   if (buffer.space != Space::device) stalls.queued(work, Yield::anything);
   if (!buffer.is_live()) return;
@@ -62,9 +64,12 @@ void Traffic::place_in_order(CopyPlan& plan, Lock& lock) {
     plan.may_signal_kernel |=
         !plan.copy.is_emulated && plan.bytes() <= kMaxSignalBytes && reuse.is_in_use_elsewhere(*buffer, plan.stamp);
   }
-  plan.has_room =
-      !plan.may_signal_kernel && session_.room.is_certain(session_.order, *plan.copy.queue.backend, plan.stamp);
-  if (plan.may_signal_kernel) session_.room.kernel_was_signalled();
+  // The CPU can stand in for most scans, so it is worth asking the device only when none may be lost.
+  const Queue& queue = plan.copy.queue;
+  plan.has_room = !plan.may_signal_kernel &&
+                  (session_.traces_all ? session_.finds_room(queue, plan.stamp, lock)
+                                       : session_.room.is_certain(session_.order, *queue.backend, plan.stamp));
+  if (plan.may_signal_kernel && !plan.is_download()) session_.room.kernel_was_signalled();
   // Another thread may be polling what is written, and act on it before this call returns.
   if (plan.to.space() == Space::pinned && !plan.is_download()) flights.host_is_shared_with(plan.stamp);
 }

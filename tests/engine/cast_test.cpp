@@ -49,6 +49,7 @@ TEST_CASE_METHOD(CastRig, "A cast of an empty buffer is a fault only if the resu
     use(result);
   };
   SECTION("to a half") { run(uint16_t{0x7FFF}, uint16_t{1}); }
+  SECTION("to a half, which is then set to the same NaN") { run(uint16_t{0x7FFF}, uint16_t{0x7FFF}); }
   SECTION("to an integer, which is then set to the same 0") { run(int64_t{0}, int64_t{0}); }
   REQUIRE(checks().empty() == is_written);
   if (!is_written) CHECK(sink.findings.back().stack == site(2));

@@ -176,6 +176,20 @@ TEST_CASE_METHOD(Rig, "A reset of the device hides no pile of buffers, but may b
   CHECK(checks() == (are_all_used_at_end ? Checks{} : Checks{"leak"}));
 }
 
+TEST_CASE_METHOD(Rig, "Arrays that a kernel finds through a table have not piled up", "[memory]") {
+  std::vector<float*> rows;
+  for (int row = 0; row < 5; ++row)
+    upload(rows.emplace_back(allocate(kCount, Space::device, site(1))), std::vector<float>(kCount));
+  auto* table = allocate<float*>(rows.size());
+  upload(table, rows);
+  launch(here(), {table}, [&](Memory& memory) {
+    for (size_t row = 0; row < rows.size(); ++row) memory.load(memory.load(table + row));
+  });
+  watches.memory.context_ended(device, here());
+  watches.memory.report_leaks([](const Allocation&) { return false; });
+  CHECK(checks().empty());
+}
+
 TEST_CASE_METHOD(Rig, "A free after a reset is refused if the engine has since been given the address", "[memory]") {
   float* data = ones();
   watches.memory.context_ended(device, site(1));

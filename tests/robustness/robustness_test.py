@@ -57,7 +57,8 @@ class Preloaded(unittest.TestCase):
         self.assertEqual(sum(each["count"] for each in self.findings if each["buffer"]["name"] == "second"), 10)
 
     def test_a_fault_is_explained_on_a_thread_that_blocks_signals(self):
-        self.check("block_all_signals handle_as_strict_c survive_touching_device", 1, "host-access touched", "leak touched")
+        steps = "block_all_signals handle_as_strict_c survive_touching_device"
+        self.check(steps, 1, "host-access touched", "leak touched")
 
     def test_a_hook_that_fails_is_counted(self):
         self.check("use_device", 0, options="--strict")

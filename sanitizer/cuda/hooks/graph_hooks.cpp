@@ -227,8 +227,9 @@ CUresult launch_graph(Call& call, CUgraphExec exec, CUstream stream) {
     if (work.kernels.empty() && work.is_complete) {
       launcher.run();
     } else {
-      watches.launches.launch({pointer_to(model->identity), "", work.threads, 1, work.arguments, queue, true}, launcher,
-                              call.stack());
+      watches.launches.launch({pointer_to(model->identity), "", work.blocks,
+                               work.threads / std::max<uint64_t>(work.blocks, 1), work.arguments, queue, true},
+                              launcher, call.stack());
     }
     status = launcher.status;
     for (CopyWatch::Plan& plan : plans) {
