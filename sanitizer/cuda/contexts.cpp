@@ -193,10 +193,11 @@ std::optional<Allocation> driver_memory(Address address) {
   return Allocation{.address = start, .bytes = bytes, .allocator = Allocator::symbol, .space = space, .judged = false};
 }
 
-Queue queue_for(void* stream) {
+Queue queue_for(void* stream, Backend* otherwise) {
   auto* const handle = stream != nullptr ? static_cast<CUstream>(stream) : CU_STREAM_LEGACY;
-  Context* context = is_capturing(handle) ? nullptr : Contexts::get().of_stream(handle);
-  return {context, handle};
+  if (is_capturing(handle) || Contexts::get().exiting()) return {nullptr, handle};
+  Backend* context = Contexts::get().of_stream(handle);
+  return {context != nullptr ? context : otherwise, handle};
 }
 
 }  // namespace gpucheck::cuda

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "core/hash.hpp"
-#include "watch/trial_runs.hpp"
 
 namespace gpucheck::cuda {
 
@@ -62,7 +61,7 @@ Kernel& KernelTable::find(CUfunction handle) {
     kernel->name = name != nullptr ? name : "";
     kernel->parameters = std::move(parameters);
     kernel->has_private_memory = shared_bytes != 0 || local_bytes != 0;
-    kernel->is_delay = TrialRuns::is_delay_kernel(kernel->name);
+    kernel->role = TrialRuns::role_of(kernel->name);
   }
   Kernel& found = *kernel;
   by_handle_[handle] = &found;

@@ -9,6 +9,7 @@
 
 #include "cuda/driver.hpp"
 #include "watch/launch.hpp"
+#include "watch/trial_runs.hpp"
 
 namespace gpucheck::cuda {
 
@@ -26,7 +27,7 @@ struct Kernel {
   std::string name;
   std::vector<Parameter> parameters;
   bool has_private_memory = false;  // static shared memory, or local memory
-  bool is_delay = false;            // of an autotuner
+  TrialRuns::Role role = TrialRuns::Role::ordinary;
   std::atomic<bool> untraceable{false};
   std::atomic<bool> was_traced{false};
   std::once_flag filtered;

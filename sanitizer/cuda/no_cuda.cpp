@@ -3,6 +3,6 @@
 
 namespace gpucheck::cuda {
 
-Queue queue_for(void* /*stream*/) { return {}; }
+Queue queue_for(void* /*stream*/, Backend* /*otherwise*/) { return {}; }
 
 }  // namespace gpucheck::cuda

@@ -5,7 +5,8 @@
 
 namespace gpucheck::cuda {
 
-// Empty if there is no context, or the stream is being captured. A null stream is the legacy default stream.
-Queue queue_for(void* stream);
+// Empty if the stream is being captured. A null stream is the legacy default stream, and it is `otherwise`'s if this
+// thread has no context yet.
+Queue queue_for(void* stream, Backend* otherwise = nullptr);
 
 }  // namespace gpucheck::cuda

@@ -51,7 +51,10 @@ void track(Watches& watches, const TraceEntry& entry) {
   } else if (entry.action != TraceEntry::Action::allocated) {
     return;
   } else if (entry.private_pool == std::array<uint64_t, 2>{}) {
-    watches.memory.add_block(entry.address, entry.bytes, cuda::queue_for(entry.stream), true);
+    Queue queue = cuda::queue_for(entry.stream);
+    // The thread of the backward pass allocates before it has made a context current.
+    if (queue.backend == nullptr) queue = cuda::queue_for(entry.stream, watches.memory.backend_of(entry.address));
+    watches.memory.add_block(entry.address, entry.bytes, queue, true);
   } else {
     // A graph's pool "allocates" blocks that hold live data, and its replays use freed ones.
     watches.memory.add_block(entry.address, entry.bytes, {}, false);

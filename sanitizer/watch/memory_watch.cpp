@@ -181,6 +181,12 @@ void MemoryWatch::free_block(Address address) {
   }
 }
 
+Backend* MemoryWatch::backend_of(Address address) {
+  const std::lock_guard lock(session_.mutex);
+  const Allocation* buffer = session_.allocations.peek_outer(address);
+  return buffer != nullptr ? buffer->backend : nullptr;
+}
+
 void MemoryWatch::note_tensor_map(const Extent& mapped) {
   const std::lock_guard lock(session_.mutex);
   const AllocationPtr buffer = session_.allocations.find(mapped.address);
@@ -226,7 +232,7 @@ std::vector<MemoryWatch::Verification> MemoryWatch::mark_freed(const AllocationP
     session_.count(Counter::checks_unfinished);  // with every launch traced, the red zone has nothing to add
   }
   session_.count_under_lock(Counter::frees);
-  if (buffer->fresh) note_first_use(*buffer, stack);
+  if (buffer->fresh && buffer->used_launch == 0) note_first_use(*buffer, stack);
   session_.ledger.freed(*buffer);
   traffic_.contents.was_freed(*buffer);
   buffer->life = life;

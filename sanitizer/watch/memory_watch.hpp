@@ -33,6 +33,7 @@ class MemoryWatch {
   // A block that is not `judged` is never filled, and is forgotten when it is freed.
   void add_block(Address address, uint64_t bytes, Queue queue, bool judged);
   void free_block(Address address);
+  Backend* backend_of(Address address);
   void note_tensor_map(const Extent& mapped);
   void note_shared(Address address);
 

@@ -106,6 +106,21 @@ int cuLaunchKernel(void* kernel, int gx, int gy, int gz, int bx, int by, int bz,
   return 0;
 }
 
+static int launch_host_function(void* stream, void (*function)(void*), void* argument) {
+  return (void)stream, function(argument), 0;
+}
+
+static int launch_host_function_in_mode(void* stream, void (*function)(void*), void* argument, unsigned mode) {
+  return mode == 1 ? launch_host_function(stream, function, argument) : kInvalidValue;
+}
+
+/* As the driver of CUDA 13.2 answers. */
+int cuGetProcAddress_v2(const char* name, void** function, int version, uint64_t flags, void* result) {
+  *function = version >= 13010 ? (void*)launch_host_function_in_mode : (void*)launch_host_function;
+  if (strcmp(name, "cuLaunchHostFunc") != 0 || flags > 1) *function = NULL;
+  return (void)result, 0;
+}
+
 int cuGetErrorName(int status, const char** name) {
   *name = status == kNoDevice ? "CUDA_ERROR_NO_DEVICE" : NULL;
   return *name == NULL;

@@ -89,3 +89,15 @@ TEST_CASE_METHOD(LibraryRig, "No credit is spent on scratch that a library frees
   for (int step = 0; step < 20; ++step) use_scratch(inside(1, 10), inside(is_same_call ? 1 : 2, 11));
   CHECK(count(Counter::allocations_poisoned) == (is_same_call ? SiteTurn::kFreeChecks : 20));
 }
+
+TEST_CASE_METHOD(LibraryRig, "A buffer that was read is no scratch, even if the line that made it frees it",
+                 "[libraries]") {
+  float* out = ones();
+  for (int step = 0; step < 20; ++step) {
+    float* in = allocate(kCount, Space::device, inside(1, 10));
+    launch(inside(2, 1), {out, in}, [&](Memory& memory) { memory.store(out, memory.load(in)); });
+    const AllocationPtr buffer = watches.memory.plan_free(address_of(in), Allocator::plain, inside(1, 11)).buffer;
+    watches.memory.retire(buffer, queue, inside(1, 11), nullptr);
+    CHECK_FALSE(buffer->site->is_routine);
+  }
+}

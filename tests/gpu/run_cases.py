@@ -202,7 +202,8 @@ def main():
         return "nvcc was not found"
 
     args.cache.mkdir(parents=True, exist_ok=True)
-    programs = sorted({run.program for run in runs})
+    # The other builds differ only in flags.
+    programs = sorted({run.program for run in runs if run.build == "default" or not args.compile_only})
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         binaries = dict(zip(programs, pool.map(lambda program: compile_program(*program, args), programs), strict=True))
     if args.compile_only:

@@ -77,6 +77,12 @@ class Preloaded(unittest.TestCase):
     def test_a_thread_that_faults_during_exit_does_not_end_the_process(self):
         self.check("tear_down_under_a_thread allocate_from_driver", 0, options="--trace=none --fail-on=never")
 
+    @needs_cuda
+    def test_the_newest_signature_of_a_host_function_is_hooked(self):
+        steps = "allocate_from_driver launch_host_function_as_cudart_13_2"
+        self.check(steps, 0, options="--trace=none --fail-on=never")
+        self.assertNotIn("cuLaunchHostFunc", self.notes)
+
     def test_exec(self):
         self.check("fault fail_to_exec run_shell exec other_fault", 1, "uninit-read first", "uninit-read second")
 

@@ -210,6 +210,18 @@ void allocate_from_driver(void) {
   REQUIRE(((int (*)(void*))dlsym(driver, "cuMemFree_v2"))(buffer) == 0);
 }
 
+static void count_call(void* calls) { ++*(int*)calls; }
+
+void launch_host_function_as_cudart_13_2(void) {
+  int (*look_up)(const char*, void*, int, uint64_t, void*) =
+      dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGetProcAddress_v2");
+  int (*launch)(void*, void (*)(void*), void*, unsigned) = NULL;
+  Dl_info library;
+  int calls = 0;
+  REQUIRE(look_up("cuLaunchHostFunc", &launch, 13010, 0, NULL) == 0 && launch(NULL, count_call, &calls, 1) == 0);
+  REQUIRE(calls == 1 && dladdr(launch, &library) && strstr(library.dli_fname, "libgpucheck") != NULL);
+}
+
 void call_hook_without_memory(void) {
   char* buffer = device_buffer(0, "short");
   struct rlimit old;

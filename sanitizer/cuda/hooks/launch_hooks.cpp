@@ -134,9 +134,9 @@ CUresult launch(Call& call, CUfunction handle, const Geometry& geometry, CUstrea
     kernel.captured_at = call.stack();
     launcher.status = call.forward();
   } else {
-    launcher.care = watches.trials.launching(*call.stack(), kernel.is_delay);
+    launcher.care = watches.trials.launching(*call.stack(), kernel.role);
     // Taking patches off waits for the device, which cannot be done behind this kernel.
-    if (kernel.is_delay) context->tracer.exclude_tracing();
+    if (kernel.role == TrialRuns::Role::delays) context->tracer.exclude_tracing();
     watches.launches.launch({&kernel, kernel.name, geometry.blocks(), geometry.threads(), arguments, {context, stream}},
                             launcher, call.stack());
   }

@@ -4,7 +4,7 @@
 A program in correct/ must print the same with and without gpucheck, and cause no error or warning. One in faulty/ must
 cause its `# expect:` check, with each `# <- KEY` line in the stack of that name, and nothing when given `fixed`.
 A `# run:` line adds a variant, with NAME=VALUE words for its environment and other words as its arguments.
-A `# note:` line is text that the summary must have.
+A `# note:` line is text that the summary must have, and an `# options:` line is an option for gpucheck.
 """
 
 import argparse
@@ -74,7 +74,7 @@ def execute(case, options, checked, extra=()):
     with tempfile.TemporaryDirectory() as folder:
         report, out, err = (Path(folder, name) for name in ("report.json", "stdout", "stderr"))
         if checked:
-            command = [options.gpucheck, "--json", report, "--", *command]
+            command = [options.gpucheck, *case.header("options"), "--json", report, "--", *command]
         with out.open("w") as stdout, err.open("w") as stderr:
             environment = os.environ | ENVIRONMENT | variables
             process = subprocess.Popen(command, env=environment, stdout=stdout, stderr=stderr, start_new_session=True)
