@@ -95,7 +95,7 @@ TEST_CASE_METHOD(LibraryRig, "A buffer that was read is no scratch, even if the 
   float* out = ones();
   for (int step = 0; step < 20; ++step) {
     float* in = allocate(kCount, Space::device, inside(1, 10));
-    launch(inside(2, 1), {out, in}, [&](Memory& memory) { memory.store(out, memory.load(in)); });
+    launch(inside(2, 20), {out, in}, [&](Memory& memory) { memory.store(out, memory.load(in)); });
     const AllocationPtr buffer = watches.memory.plan_free(address_of(in), Allocator::plain, inside(1, 11)).buffer;
     watches.memory.retire(buffer, queue, inside(1, 11), nullptr);
     CHECK_FALSE(buffer->site->is_routine);
