@@ -7,6 +7,11 @@ if(CUDAToolkit_VERSION VERSION_LESS 13)
                       "gpucheck's packages, which also check programs of CUDA 12, or pass -DGPUCHECK_CUDA=OFF.")
 endif()
 
+if(DEFINED GPUCHECK_SANITIZER_INCLUDE_DIR AND NOT EXISTS "${GPUCHECK_SANITIZER_INCLUDE_DIR}/sanitizer_patching.h")
+  # A newer wheel keeps its files elsewhere.
+  unset(GPUCHECK_SANITIZER_INCLUDE_DIR CACHE)
+  unset(GPUCHECK_TRACER_DIR CACHE)
+endif()
 # The toolkit's header goes with its cuda.h, and any of 13.x will do: a build works with every release of the library.
 find_path(GPUCHECK_SANITIZER_INCLUDE_DIR sanitizer_patching.h
   HINTS "${CUDAToolkit_BIN_DIR}/.." "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13"

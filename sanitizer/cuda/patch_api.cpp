@@ -37,7 +37,7 @@ constexpr auto kPatches = std::to_array<Patch>({
     {SANITIZER_INSTRUCTION_BULK_COPY_GLOBAL_TO_SHARED, "gpucheck_bulk_load"},
     {SANITIZER_INSTRUCTION_BULK_COPY_SHARED_TO_GLOBAL, "gpucheck_bulk_store"},
     {SANITIZER_INSTRUCTION_BULK_REDUCTION_SHARED_TO_GLOBAL, "gpucheck_bulk_reduce"},
-    {kTensorLoad, "gpucheck_tensor_load"},
+
 });
 constexpr auto kStagingPatches = std::to_array<Patch>({
     {SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, "gpucheck_staged_access"},
@@ -67,15 +67,16 @@ class SanitizerApi : public PatchApi {
     return subscriber_ != nullptr && add_patches_(gpucheck_patches_image, context) == SANITIZER_SUCCESS;
   }
 
-  bool patch(CUmodule module, bool follows_staging) override {
+  bool patch(CUmodule module, ExtraPatches extras) override {
     const std::lock_guard lock(patch_mutex_);
     for (const Patch& patch : kPatches) {
       const SanitizerResult status = patch_instructions_(patch.instruction, module, patch.function);
       if (status != SANITIZER_SUCCESS && &patch == kPatches.data()) return false;
     }
-    for (const Patch& patch : std::span(kStagingPatches).first(follows_staging ? kStagingPatches.size() : 0)) {
+    for (const Patch& patch : std::span(kStagingPatches).first(extras.staging ? kStagingPatches.size() : 0)) {
       if (patch_instructions_(patch.instruction, module, patch.function) != SANITIZER_SUCCESS) return false;
     }
+    if (extras.tiles) patch_instructions_(kTensorLoad, module, "gpucheck_tensor_load");
     return patch_module_(module) == SANITIZER_SUCCESS;
   }
 

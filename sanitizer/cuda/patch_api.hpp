@@ -10,6 +10,7 @@
 #include "core/cubin.hpp"
 #include "core/options.hpp"
 #include "cuda/driver.hpp"
+#include "watch/launch.hpp"
 
 namespace gpucheck::cuda {
 
@@ -32,7 +33,7 @@ class PatchApi {
 
   // The next three wait for the whole context, and must not be called from a callback of the API.
   virtual bool add_patches(CUcontext context) = 0;
-  virtual bool patch(CUmodule module, bool follows_staging) = 0;
+  virtual bool patch(CUmodule module, ExtraPatches extras) = 0;
   virtual void unpatch(CUmodule module) = 0;
 
   // Frees the driver's one place for a tool. No module may be patched then, or later.

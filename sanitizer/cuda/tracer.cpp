@@ -79,7 +79,8 @@ std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* co
   if (tracing_stopped) return nullptr;
   const auto needs_patch = [&](const Kernel* kernel) {
     const auto known = patched_.find(kernel->module);
-    return known == patched_.end() || (request.follows_staging && !known->second);
+    return known == patched_.end() || (request.extras.staging && !known->second.staging) ||
+           (request.extras.tiles && !known->second.tiles);
   };
   if (!gate || captures != 0 || ((alone || std::ranges::any_of(kernels, needs_patch)) && !wait_until_idle_())) {
     session_.reporter.note(kBusyNote);
@@ -89,15 +90,16 @@ std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* co
     if (!needs_patch(kernel)) continue;
     const std::shared_ptr<LoadedModule> module = api_->module(kernel->module);
     if (patched_.erase(kernel->module) != 0) api_->unpatch(kernel->module);
-    if (!module || module->context != context_ || !api_->patch(kernel->module, request.follows_staging)) {
+    if (!module || module->context != context_ || !api_->patch(kernel->module, request.extras)) {
       kernel->untraceable = true;
       session_.reporter.note("Some kernels could not be patched, and were not traced.");
       return nullptr;
     }
-    patched_[kernel->module] = request.follows_staging;
+    patched_[kernel->module] = request.extras;
   }
   TraceSettings settings = abilities_;
   settings.is_cast = request.is_cast;
+  settings.reads_tensor_maps &= request.extras.tiles;
   return buffers_.run(stream, request.regions, settings, {*api_, journal_, kernels}, [&](void* data) {
     api_->set_launch_data(data);
     const bool launched = launch();
@@ -107,7 +109,7 @@ std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* co
 }
 
 void Tracer::unpatch_all() {
-  for (const auto& [module, follows_staging] : std::exchange(patched_, {})) api_->unpatch(module);
+  for (const auto& [module, extras] : std::exchange(patched_, {})) api_->unpatch(module);
 }
 
 void Tracer::try_unpatch_all() {

@@ -58,7 +58,7 @@ class Tracer {
   Journal& journal_;
   std::function<bool()> wait_until_idle_;
   Gate gate_;
-  std::map<CUmodule, bool> patched_;  // and whether its staging is followed
+  std::map<CUmodule, ExtraPatches> patched_;
   TraceSettings abilities_{};
   TraceBuffers buffers_{session_, context_};
 };

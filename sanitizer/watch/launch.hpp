@@ -47,10 +47,16 @@ struct Launch {
   bool is_graph = false;
 };
 
+// Patches that make a trace several times slower, and so are put on only where they can tell something.
+struct ExtraPatches {
+  bool staging = false;  // stores to shared and local memory
+  bool tiles = false;    // loads by the tensor copy engine
+};
+
 struct TraceRequest {
   std::span<const TraceRegion> regions;
   bool is_cast = false;
-  bool follows_staging = false;  // stores to shared and local memory are patched too, which is much slower
+  ExtraPatches extras;
 };
 
 // Makes the launch that the program asked for.

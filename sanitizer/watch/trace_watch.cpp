@@ -32,6 +32,15 @@ TraceRegion region_of(const Allocation& buffer) {
           buffer.cast_poison};
 }
 
+bool is_tensor_map(const LaunchOperand& operand) {
+  return !operand.is_whole_argument && operand.pointer == operand.buffer->tensor_map.address;
+}
+
+// A word of a struct may be a leftover, whose memory is not there in this stream's order.
+bool is_surely_there(const LaunchOperand& operand) {
+  return operand.is_whole_argument || operand.buffer->allocator == Allocator::plain;
+}
+
 // Ready when a trace is, or once it has run for so long that it may never end.
 class Overdue : public Ticket {
  public:
@@ -78,27 +87,39 @@ std::vector<TraceRegion> TraceWatch::snapshot(const LaunchShape& shape, Trace& t
   return regions;
 }
 
-// Poison in single lanes is either padding or a fault, and only the stores to shared and local memory tell which.
-bool TraceWatch::has_scattered_poison(Queue queue, const LaunchShape& shape) {
+ExtraPatches TraceWatch::extra_patches(const Launch& launch, const Launcher& launcher, const LaunchShape& shape,
+                                       bool library_kernel) {
+  // Poison in single lanes is either padding or a fault, and only the stores to shared and local memory tell which.
+  // A stock library gets its tiles right, so they matter only if there is poison for them to load.
+  return {.staging = !library_kernel && launcher.can_stage() &&
+                     poison_in(launch.queue, shape, is_surely_there) == Poison::scattered,
+          .tiles = !shape.is_stock || poison_in(launch.queue, shape, is_tensor_map) != Poison::none};
+}
+
+// In the operands that something has written, if only in part.
+TraceWatch::Poison TraceWatch::poison_in(Queue queue, const LaunchShape& shape,
+                                         bool (*is_wanted)(const LaunchOperand&)) {
   std::vector<Job> jobs;
   std::unique_lock lock(session_.mutex);
   for (const LaunchOperand& operand : shape.operands) {
     const Allocation& buffer = *operand.buffer;
     if (buffer.is_live() && buffer.may_hold_poison && !buffer.fresh && queue.reaches(buffer) &&
-        jobs.size() < kMaxJobs && (operand.is_whole_argument || buffer.allocator == Allocator::plain)) {
+        jobs.size() < kMaxJobs && is_wanted(operand)) {
       jobs.push_back(buffer.scan_of(buffer.whole()));
     }
   }
   lock.unlock();
   const auto ticket = jobs.empty() ? nullptr : queue.backend->submit(queue.stream, jobs);
-  if (!ticket || !session_.patience.wait_for(*ticket)) return false;
+  Poison found = Poison::none;
+  if (!ticket || !session_.patience.wait_for(*ticket)) return found;
   for (size_t i = 0; i < jobs.size(); ++i) {
     const ScanCounts& counts = ticket->result(i).counts;
     const bool is_one_tail = 4 * counts.found == counts.end - counts.first && counts.end == jobs[i].extent.end();
-    if (holds_poison(ticket->result(i), jobs[i].extent) && counts.found > 4 * counts.solid_chunks && !is_one_tail)
-      return true;
+    if (!holds_poison(ticket->result(i), jobs[i].extent)) continue;
+    found =
+        std::max(found, counts.found > 4 * counts.solid_chunks && !is_one_tail ? Poison::scattered : Poison::in_runs);
   }
-  return false;
+  return found;
 }
 
 bool TraceWatch::trace(const Launch& launch, Launcher& launcher, const LaunchShape& shape, Signature& signature,
@@ -113,9 +134,8 @@ bool TraceWatch::trace(const Launch& launch, Launcher& launcher, const LaunchSha
   trace->stamp = stamp;
   trace->on_budget = on_budget;
   trace->launch.is_cast = trace->launch.library_kernel && is_cast_kernel(launch.name);
-  const bool follows_staging =
-      !trace->launch.library_kernel && launcher.can_stage() && has_scattered_poison(launch.queue, shape);
-  trace->launch.sees_staging = follows_staging || !launcher.can_stage();
+  const ExtraPatches extras = extra_patches(launch, launcher, shape, trace->launch.library_kernel);
+  trace->launch.sees_staging = extras.staging || !launcher.can_stage();
 
   std::unique_lock lock(session_.mutex);
   session_.pending.judge_all();
@@ -124,7 +144,7 @@ bool TraceWatch::trace(const Launch& launch, Launcher& launcher, const LaunchSha
   if (!signature.traced && !stack->is_stock()) trace->first_run = flights_.unknown_launch_begins();
   lock.unlock();
   trace->started = Clock::now();
-  trace->ticket = launcher.run_traced({regions, trace->launch.is_cast, follows_staging});
+  trace->ticket = launcher.run_traced({regions, trace->launch.is_cast, extras});
   lock.lock();
   if (!trace->ticket) {
     flights_.unknown_launch_ended(std::move(trace->first_run), false);
@@ -158,9 +178,8 @@ void TraceWatch::check_tensor_maps(const Launch& launch, const std::shared_ptr<T
   std::unique_lock lock(session_.mutex);
   for (size_t i = 0; i < trace->operands.size(); ++i) {
     const AllocationPtr& buffer = trace->launch.operands[i];
-    if (!trace->operands[i].is_whole_argument && trace->operands[i].pointer == buffer->tensor_map.address &&
-        buffer->is_live() && buffer->may_hold_poison && launch.queue.reaches(*buffer) && jobs.size() < kMaxJobs &&
-        std::ranges::count(buffers, buffer) == 0) {
+    if (is_tensor_map(trace->operands[i]) && buffer->is_live() && buffer->may_hold_poison &&
+        launch.queue.reaches(*buffer) && jobs.size() < kMaxJobs && std::ranges::count(buffers, buffer) == 0) {
       buffers.push_back(buffer);
       jobs.push_back(buffer->scan_of(buffer->tensor_map));
     }

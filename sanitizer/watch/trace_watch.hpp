@@ -43,7 +43,11 @@ class TraceWatch {
   };
 
   std::vector<TraceRegion> snapshot(const LaunchShape& shape, Trace& trace);
-  bool has_scattered_poison(Queue queue, const LaunchShape& shape);
+  enum class Poison { none, in_runs, scattered };
+
+  ExtraPatches extra_patches(const Launch& launch, const Launcher& launcher, const LaunchShape& shape,
+                             bool library_kernel);
+  Poison poison_in(Queue queue, const LaunchShape& shape, bool (*is_wanted)(const LaunchOperand&));
   void check_tensor_maps(const Launch& launch, const std::shared_ptr<Trace>& trace);
   void judge(Trace& trace, bool finished);
   void report(const Trace& trace, const TraceResult& result, AccessFault fault);

@@ -47,7 +47,8 @@ class Memory {
   }
 
   void load_tile(const trace::TensorMap& map, const std::vector<int32_t>& corner) {
-    if (trace_ != nullptr) trace::check_tensor_load(*trace_, 16, map, corner.data(), corner.size());
+    if (trace_ != nullptr && trace_->settings.reads_tensor_maps)
+      trace::check_tensor_load(*trace_, 16, map, corner.data(), corner.size());
   }
 
   void touch(const trace::Access& access) {
@@ -89,10 +90,10 @@ class CpuLauncher : public Launcher {
     data->regions = regions.data();
     data->hits = hits.data();
     data->region_count = static_cast<uint32_t>(regions.size());
-    data->settings.is_cast = request.is_cast;
+    data->settings = {.is_cast = request.is_cast, .reads_tensor_maps = request.extras.tiles};
 
     const auto ticket = std::make_shared<Trace>();
-    ticket->finished = runs_to_end(data.get(), request.follows_staging);
+    ticket->finished = runs_to_end(data.get(), request.extras.staging);
     ticket->trace = read_trace(*data, regions.data(), hits, ticket->finished);
     return ticket;
   }

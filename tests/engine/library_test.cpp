@@ -101,3 +101,16 @@ TEST_CASE_METHOD(LibraryRig, "A buffer that was read is no scratch, even if the 
     CHECK_FALSE(buffer->site->is_routine);
   }
 }
+
+TEST_CASE_METHOD(LibraryRig, "A library's tiles are traced if its tensor map leads to poison", "[libraries]") {
+  const size_t written = GENERATE(32, 64);
+  float* matrix = allocate(64);
+  fill(here(), matrix, written);
+  const Address address = address_of(matrix);
+  watches.memory.note_tensor_map({address, 256});
+  // One tile of 64 fp32.
+  const trace::TensorMap map{
+      {uint32_t(address), uint32_t(address >> 32), 0x380, 0, 0, 0, 0, 0, 63, 0, 0, 0, 0, 63 << 24}};
+  launch_struct({matrix}, [&](Memory& memory) { memory.load_tile(map, {0}); });
+  CHECK(checks() == (written == 64 ? Checks{} : Checks{"uninit-read"}));
+}

@@ -83,6 +83,11 @@ class Preloaded(unittest.TestCase):
         self.check(steps, 0, options="--trace=none --fail-on=never")
         self.assertNotIn("cuLaunchHostFunc", self.notes)
 
+    @needs_cuda
+    def test_no_wrong_free_is_missed_while_the_lock_is_busy(self):
+        self.check("free_device_memory_among_threads", 1, "bad-free", options="--trace=none --checks=bad-free")
+        self.assertEqual(self.findings[0]["count"], 20000)
+
     def test_exec(self):
         self.check("fault fail_to_exec run_shell exec other_fault", 1, "uninit-read first", "uninit-read second")
 

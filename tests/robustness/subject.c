@@ -210,6 +210,21 @@ void allocate_from_driver(void) {
   REQUIRE(((int (*)(void*))dlsym(driver, "cuMemFree_v2"))(buffer) == 0);
 }
 
+/* While other threads keep the engine's lock busy. The C library would abort if it saw one of these. */
+void free_device_memory_among_threads(void) {
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+  void* buffer = NULL;
+  pthread_t threads[2];
+  REQUIRE(((int (*)(unsigned))dlsym(driver, "cuInit"))(0) == 0);
+  REQUIRE(((int (*)(void**, size_t))dlsym(driver, "cuMemAlloc_v2"))(&buffer, kBufferBytes) == 0);
+  use_device();
+  for (intptr_t i = 0; i < 2; ++i) REQUIRE(pthread_create(&threads[i], NULL, stay_in_hooks, (void*)(4 + 2 * i)) == 0);
+  void (*volatile release)(void*) = free;
+  for (int i = 0; i < 20000; ++i) release(buffer);
+  __atomic_store_n(&stopping, 1, __ATOMIC_RELAXED);
+  for (int i = 0; i < 2; ++i) pthread_join(threads[i], NULL);
+}
+
 static void count_call(void* calls) { ++*(int*)calls; }
 
 void launch_host_function_as_cudart_13_2(void) {
