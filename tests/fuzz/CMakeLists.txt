@@ -30,6 +30,7 @@ find_package(ZLIB REQUIRED)
 add_library(gpucheck::api INTERFACE IMPORTED GLOBAL)
 target_include_directories(gpucheck::api INTERFACE "${root}/sanitizer/include")
 set(GPUCHECK_HAVE_CUDA OFF)
+include("${root}/cmake/Unity.cmake")
 add_subdirectory("${root}/runtime" runtime EXCLUDE_FROM_ALL)
 
 file(GLOB readers "${root}/runtime/nn/io/*.cpp")

@@ -1,0 +1,12 @@
+# Compiles the C++ sources in each of the given folders as one unit, which reads their headers once.
+function(gpucheck_unite_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    if(folder IN_LIST ARGN AND source MATCHES "\\.cpp$")
+      set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder})
+    endif()
+  endforeach()
+endfunction()
