@@ -3,16 +3,17 @@
 #include <stdexcept>
 #include <string>
 
+#include "core/options.hpp"
+
 namespace gpucheck::command {
 
-// The statuses that env and timeout use.
-inline constexpr int kOwnFailure = 125;
+// With kOwnFailureStatus, the statuses that env and timeout use.
 inline constexpr int kCannotExecute = 126;
 inline constexpr int kNotFound = 127;
 
 // Ends the command with one line and an exit status.
 struct Failure : std::runtime_error {
-  explicit Failure(const std::string& message, int exit_status = kOwnFailure)
+  explicit Failure(const std::string& message, int exit_status = kOwnFailureStatus)
       : std::runtime_error(message), status(exit_status) {}
 
   int status;

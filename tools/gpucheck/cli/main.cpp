@@ -42,7 +42,7 @@ int complain(const std::exception& error, int status) {
 
 int main(int argc, char** argv) {
   using namespace gpucheck::command;
-  if (argc == 0) return kOwnFailure;
+  if (argc == 0) return gpucheck::kOwnFailureStatus;
   if (std::string_view(argv[0]) == kWitnessName) return serve_as_witness();
   reserve_standard_streams();
   exit_when_out_of_memory();
@@ -51,6 +51,6 @@ int main(int argc, char** argv) {
   } catch (const Failure& failure) {
     return complain(failure, failure.status);
   } catch (const std::exception& error) {
-    return complain(error, kOwnFailure);
+    return complain(error, gpucheck::kOwnFailureStatus);
   }
 }

@@ -18,13 +18,13 @@ namespace {
 // The system's own, as ldd uses. The one that a binary names could be any program.
 constexpr const char* kLoader = "/lib64/ld-linux-x86-64.so.2";
 
-[[noreturn]] void refuse(const std::string& path, std::string_view why, int status = command::kOwnFailure) {
+[[noreturn]] void refuse(const std::string& path, std::string_view why, int status = kOwnFailureStatus) {
   throw command::Failure(fmt::format("cannot examine '{}': {}", path, why), status);
 }
 
 void require_readable_file(const std::string& path, int status_if_absent) {
   if (access(path.c_str(), R_OK) != 0) {
-    refuse(path, std::strerror(errno), errno == ENOENT ? status_if_absent : command::kOwnFailure);
+    refuse(path, std::strerror(errno), errno == ENOENT ? status_if_absent : kOwnFailureStatus);
   }
   if (!std::filesystem::is_regular_file(path)) refuse(path, "it is not a file");
 }
@@ -86,7 +86,7 @@ Program read_program(const std::string& name) {
 }
 
 Binary read_engine(const std::string& path) {
-  require_readable_file(path, command::kOwnFailure);
+  require_readable_file(path, kOwnFailureStatus);
   // Its code is embedded as plain data, which cudart knows nothing of.
   Binary engine{path};
   engine.code.scan(report::MappedFile(path).bytes());

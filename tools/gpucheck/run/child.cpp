@@ -48,22 +48,22 @@ pid_t spawn(const std::string& path, const std::vector<std::string>& command, co
   arguments.push_back(nullptr);
 
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_to_start(command.front(), errno, kOwnFailure);
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_to_start(command.front(), errno, kOwnFailureStatus);
   const report::Descriptor exec_errors(ends[0]);
   report::Descriptor exec_error_sink(ends[1]);
 
   const pid_t parent = getpid();
   const pid_t pid = fork();
-  if (pid < 0) fail_to_start(command.front(), errno, kOwnFailure);
+  if (pid < 0) fail_to_start(command.front(), errno, kOwnFailureStatus);
   if (pid == 0) {
     // SIGKILL cannot be relayed, and whoever sends it means the program.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent) _exit(kOwnFailure);
+    if (getppid() != parent) _exit(kOwnFailureStatus);
     if (signals.ignores_children) std::signal(SIGCHLD, SIG_IGN);
     sigprocmask(SIG_SETMASK, &signals.mask, nullptr);
     execvp(path.c_str(), arguments.data());  // Unlike execv, it gives a script without #! to the shell.
     const int error = errno;
-    _exit(write(exec_error_sink.get(), &error, sizeof error) < 0 ? kOwnFailure : kCannotExecute);
+    _exit(write(exec_error_sink.get(), &error, sizeof error) < 0 ? kOwnFailureStatus : kCannotExecute);
   }
 
   exec_error_sink = report::Descriptor();

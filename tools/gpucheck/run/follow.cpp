@@ -70,7 +70,7 @@ int follow(const FollowRequest& request) {
     remove_journal_folder(request.folder);  // before the verdict lets the program end
     collector.deliver_verdict(request.pid, status);
   };
-  const BeforeOutOfMemoryExit last_word([&] { let_program_end(kOwnFailure); });
+  const BeforeOutOfMemoryExit last_word([&] { let_program_end(kOwnFailureStatus); });
   const int status = monitor.watch(program_end.get(), [&]() -> std::optional<report::Outcome> {
     const bool ended = !report::is_running(request.pid);
     if (ended) collector.update();  // It may have written `exit` since the last look.

@@ -124,7 +124,7 @@ int Monitor::conclude() {
     if (finding.cost && !finding.in_baseline) console_.print(report::finding_text(finding, console_.palette()));
   }
   console_.print(report::summary_text(report, console_.palette()));
-  if (!save_errors_.empty() || collector_.lost_findings()) return kOwnFailure;
+  if (!save_errors_.empty() || collector_.lost_findings()) return kOwnFailureStatus;
   return report::verdict_on(report, options_);
 }
 

@@ -23,7 +23,7 @@ std::atomic<bool> has_said_so{false};
   if (!has_said_so.exchange(true)) std::fputs("gpucheck: out of memory, so the report is incomplete\n", stderr);
   std::free(memory_for_tidying_up.exchange(nullptr));
   if (const auto* tidy_up = last_duty.exchange(nullptr)) (*tidy_up)();
-  _exit(kOwnFailure);
+  _exit(kOwnFailureStatus);
 }
 
 }  // namespace
