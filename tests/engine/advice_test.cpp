@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <numeric>
 
 #include "core/host_activity.hpp"
@@ -112,22 +111,18 @@ TEST_CASE("A wait is redundant only if the host has no use for it", "[advice]") 
   const Use use = GENERATE(Use::none, Use::timing, Use::another_stream, Use::download);
   StreamRig rig;
   float* data = rig.ones(1 << 15);
-  float* result = rig.pinned(4096);
+  std::vector<float> result(1 << 15);
   const Stack* wait = rig.here();
   for (int step = 0; step < 1000; ++step) {
     const int stream = use == Use::another_stream ? step % 2 : 0;
     rig.work(data, nullptr, stream);
-    if (use == Use::download) rig.queue_copy(rig.here(), result, data, 4);
+    data[0] = static_cast<float>(step);
+    // Large and new each time, or the download would earn advice of its own.
+    if (use == Use::download) rig.priced_copy(rig.here(), result.data(), data, result.size() * sizeof(float));
     rig.wait(wait, stream);
     if (use == Use::timing) host_activity::note(reinterpret_cast<const char*>(&advice_of) + 1);
   }
-  // The copies are timed by the clock, so a slow build may get advice on them too.
-  const auto is_on_the_wait = [](const Advice& advice) {
-    return advice.finding.message.starts_with("the host waited for the device");
-  };
-  const std::vector<Advice> all = rig.advice();
-  REQUIRE(std::ranges::count_if(all, is_on_the_wait) == (use == Use::none ? 1 : 0));
-  if (use == Use::none) CHECK(advice_of(rig) == "the host waited for the device 999 times, and used no result");
+  CHECK(advice_of(rig) == (use == Use::none ? "the host waited for the device 999 times, and used no result" : ""));
 }
 
 TEST_CASE("A small download is a stall on every step, and not now and then", "[advice]") {
