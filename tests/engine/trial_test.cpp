@@ -40,7 +40,7 @@ TEST_CASE("XLA's delay kernel shows which of its launches are trials", "[launche
 }
 
 TEST_CASE("A library's timer spares a few launches, and the user's spares none", "[launches]") {
-  const bool is_librarys = GENERATE(true, Role::ordinary);
+  const bool is_librarys = GENERATE(true, false);
   const SourceLine event{"record", "/site-packages/torch/cuda/streams.py", 1};
   const SourceLine caller{"bench", is_librarys ? "/site-packages/triton/testing.py" : "/home/train.py", 1};
   const Stack stack{{{&kTorch, 1}, {.source = &event}, {.source = &caller}}, Origin::framework, &kTorch};

@@ -202,21 +202,21 @@ void tear_down_under_a_thread(void) {
 
 /* ---- failures of the engine ---- */
 
-void allocate_from_driver(void) {
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+static void* driver_function(const char* name) { return dlsym(dlopen("libcuda.so.1", RTLD_NOW), name); }
+
+static void* driver_buffer(void) {
   void* buffer = NULL;
-  REQUIRE(((int (*)(unsigned))dlsym(driver, "cuInit"))(0) == 0);
-  REQUIRE(((int (*)(void**, size_t))dlsym(driver, "cuMemAlloc_v2"))(&buffer, kBufferBytes) == 0);
-  REQUIRE(((int (*)(void*))dlsym(driver, "cuMemFree_v2"))(buffer) == 0);
+  REQUIRE(((int (*)(unsigned))driver_function("cuInit"))(0) == 0);
+  REQUIRE(((int (*)(void**, size_t))driver_function("cuMemAlloc_v2"))(&buffer, kBufferBytes) == 0);
+  return buffer;
 }
+
+void allocate_from_driver(void) { REQUIRE(((int (*)(void*))driver_function("cuMemFree_v2"))(driver_buffer()) == 0); }
 
 /* While other threads keep the engine's lock busy. The C library would abort if it saw one of these. */
 void free_device_memory_among_threads(void) {
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-  void* buffer = NULL;
+  void* buffer = driver_buffer();
   pthread_t threads[2];
-  REQUIRE(((int (*)(unsigned))dlsym(driver, "cuInit"))(0) == 0);
-  REQUIRE(((int (*)(void**, size_t))dlsym(driver, "cuMemAlloc_v2"))(&buffer, kBufferBytes) == 0);
   use_device();
   for (intptr_t i = 0; i < 2; ++i) REQUIRE(pthread_create(&threads[i], NULL, stay_in_hooks, (void*)(4 + 2 * i)) == 0);
   void (*volatile release)(void*) = free;
@@ -228,8 +228,7 @@ void free_device_memory_among_threads(void) {
 static void count_call(void* calls) { ++*(int*)calls; }
 
 void launch_host_function_as_cudart_13_2(void) {
-  int (*look_up)(const char*, void*, int, uint64_t, void*) =
-      dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGetProcAddress_v2");
+  int (*look_up)(const char*, void*, int, uint64_t, void*) = driver_function("cuGetProcAddress_v2");
   int (*launch)(void*, void (*)(void*), void*, unsigned) = NULL;
   Dl_info library;
   int calls = 0;
