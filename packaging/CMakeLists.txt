@@ -16,7 +16,7 @@ install(FILES gpucheck-config.cmake "${CMAKE_CURRENT_BINARY_DIR}/gpucheck-config
 
 # As source: a built library would tie its users to one CUDA version, one C++ library and one BLAS.
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/runtime" DESTINATION share/gpucheck)
-install(FILES ../cmake/Cuda.cmake ../cmake/Settings.cmake DESTINATION share/gpucheck/cmake)
+install(FILES ../cmake/Cuda.cmake ../cmake/Settings.cmake ../cmake/Unity.cmake DESTINATION share/gpucheck/cmake)
 install(FILES runtime_project.cmake DESTINATION share/gpucheck RENAME CMakeLists.txt)
 
 # Installs what the command prints for these arguments.
