@@ -1,44 +1,41 @@
-# The part of the engine that decides. It has no CUDA in it, so its tests run anywhere.
-add_library(gpucheck_core STATIC
-  checks/advice.cpp checks/async_race.cpp checks/out_of_memory.cpp
-  checks/bad_copy.cpp checks/bad_free.cpp checks/cuda_error.cpp checks/host_access.cpp checks/kernel_access.cpp
-  checks/leak.cpp checks/operand.cpp checks/overwritten.cpp checks/poison_read.cpp checks/uninit_copy.cpp
-  checks/unwritten.cpp
-  core/allocation_map.cpp core/cubin.cpp core/finding.cpp core/journal.cpp core/journal_reader_process.cpp
-  core/journal_records.cpp core/modules.cpp core/reporter.cpp core/scan.cpp core/stacks.cpp
-  core/ledger.cpp core/order.cpp core/ranges.cpp core/stack_cache.cpp
-  products/blas.cpp products/blas_lt.cpp products/product.cpp watch/product_watch.cpp
-  watch/content_watch.cpp watch/flight_watch.cpp watch/reuse_watch.cpp watch/stall_watch.cpp watch/traffic.cpp
-  watch/copy_watch.cpp watch/error_watch.cpp watch/launch.cpp watch/launch_watch.cpp watch/memory_watch.cpp
-  watch/operation_watch.cpp watch/signature.cpp watch/trace_watch.cpp watch/trial_runs.cpp)
-gpucheck_unite_folders(gpucheck_core checks core products watch)
+# Sources are found by folder, so that a new check needs no line here.
+function(gpucheck_add_folders target)
+  list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ${patterns})
+  # These stand in for what a build lacks, or need what it may lack.
+  list(FILTER sources EXCLUDE REGEX "/(no_[a-z_]+|patch_api|tracer_library)\\.cpp$")
+  target_sources(${target} PRIVATE ${sources})
+endfunction()
+
+# The part that decides. It has no CUDA in it, so its tests run anywhere.
+add_library(gpucheck_core STATIC)
+gpucheck_add_folders(gpucheck_core engine)
+set_target_properties(gpucheck_core PROPERTIES GPUCHECK_UNITS "base;probes;model;products;findings;policy;checks")
+get_target_property(units gpucheck_core GPUCHECK_UNITS)
+gpucheck_unite_folders(gpucheck_core ${units})
 find_package(Boost REQUIRED)
 find_path(GPUCHECK_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h
           HINTS ${CUDAToolkit_INCLUDE_DIRS} "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13/include")
 target_link_libraries(gpucheck_core PUBLIC gpucheck_tables Boost::headers Threads::Threads ${CMAKE_DL_LIBS}
                       PRIVATE nlohmann_json::nlohmann_json)
 
-add_library(gpucheck_engine SHARED
-  host/fault_handler.cpp host/heap.cpp host/heap_hooks.cpp host/io_hooks.cpp host/process_addresses.cpp
-  host/clock_hooks.cpp host/signal_masks.cpp host/static_data.cpp host/thread_stacks.cpp
-  interpose/c_api.cpp interpose/dlsym_hook.cpp interpose/engine.cpp interpose/hook_table.cpp
-  interpose/loader_hooks.cpp interpose/real_symbols.cpp
-  python/backward.cpp python/cupy_pool.cpp python/frames.cpp python/host_arrays.cpp python/imports.cpp
-  python/pools.cpp python/symbol_table.cpp python/torch_pool.cpp)
-gpucheck_unite_folders(gpucheck_engine host interpose python)
+add_library(gpucheck_engine SHARED)
+gpucheck_add_folders(gpucheck_engine intercept/api intercept/libc intercept/loader intercept/pools intercept/python
+                     process)
+gpucheck_unite_folders(gpucheck_engine intercept process)
 # It must undefine _FORTIFY_SOURCE before any header is read.
-set_source_files_properties(host/io_hooks.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(intercept/libc/io_hooks.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(gpucheck_core gpucheck_engine PROPERTIES CXX_VISIBILITY_PRESET hidden)
 foreach(target gpucheck_core gpucheck_engine)
   # The hooks' own flag needs that model of thread-local storage, and the rest then gets it for nothing.
   target_compile_options(${target} PRIVATE -ftls-model=initial-exec -fno-plt "$<$<CONFIG:RelWithDebInfo>:-g1>")
 endforeach()
 set_target_properties(gpucheck_engine PROPERTIES OUTPUT_NAME gpucheck
-                      LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/interpose/exports.map")
+                      LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/process/exports.map")
 target_link_libraries(gpucheck_engine PRIVATE gpucheck_core gpucheck_api)
 # Its own, hidden C++ runtime cannot clash with the program's, and it must survive dlclose.
 target_link_options(gpucheck_engine PRIVATE -static-libstdc++ -static-libgcc
-                    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/interpose/exports.map,-z,nodelete,-z,defs,-z,now")
+                    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/process/exports.map,-z,nodelete,-z,defs,-z,now")
 
 # Nothing in a program refers to the engine, so --as-needed would drop it; and since the engine exports functions of
 # the driver and of cuBLAS, it would drop those libraries too.
@@ -51,14 +48,14 @@ target_link_options(gpucheck_sanitizer INTERFACE "$<HOST_LINK:LINKER:--no-as-nee
 target_link_options(gpucheck_sanitizer INTERFACE "$<HOST_LINK:$<TARGET_FILE:gpucheck::engine>>")
 
 if(GPUCHECK_NVTX_INCLUDE_DIR)
-  target_sources(gpucheck_engine PRIVATE nvtx/injection.cpp)
+  target_sources(gpucheck_engine PRIVATE intercept/nvtx/injection.cpp)
   target_include_directories(gpucheck_engine SYSTEM PRIVATE "${GPUCHECK_NVTX_INCLUDE_DIR}")
 else()
-  target_sources(gpucheck_engine PRIVATE nvtx/no_nvtx.cpp)
+  target_sources(gpucheck_engine PRIVATE intercept/nvtx/no_nvtx.cpp)
 endif()
 
 if(NOT GPUCHECK_HAVE_CUDA)
-  target_sources(gpucheck_engine PRIVATE cuda/no_cuda.cpp)
+  target_sources(gpucheck_engine PRIVATE intercept/cuda/no_cuda.cpp)
   return()
 endif()
 
@@ -84,33 +81,25 @@ function(gpucheck_embed_device_code source embedder definition)
             "-I${CMAKE_CURRENT_SOURCE_DIR}" -MD -MF "${fatbin}.d" "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${fatbin}"
     DEPENDS "${source}" DEPFILE "${fatbin}.d" VERBATIM)
   target_sources(gpucheck_engine PRIVATE "${embedder}" "${fatbin}")
-  set_source_files_properties("${embedder}" PROPERTIES OBJECT_DEPENDS "${fatbin}"
+  set_source_files_properties("${embedder}" PROPERTIES OBJECT_DEPENDS "${fatbin}" SKIP_UNITY_BUILD_INCLUSION ON
                               COMPILE_DEFINITIONS "${definition}=\"${fatbin}\"")
 endfunction()
 
-target_sources(gpucheck_engine PRIVATE
-  cuda/allocating.cpp cuda/blas_call.cpp cuda/context.cpp cuda/contexts.cpp cuda/driver.cpp cuda/driver_call.cpp
-  cuda/event_stopwatch.cpp cuda/graph_model.cpp cuda/kernels.cpp cuda/trace_buffers.cpp cuda/tracer.cpp
-  cuda/traced_code.cpp cuda/hooks/interop_hooks.cpp
-  cuda/value_reader.cpp
-  cuda/hooks/allocation_hooks.cpp cuda/hooks/blas_hooks.cpp cuda/hooks/blas_lt_hooks.cpp cuda/hooks/context_hooks.cpp
-  cuda/hooks/copy_hooks.cpp cuda/hooks/entry_hooks.cpp cuda/hooks/free_hooks.cpp cuda/hooks/graph_hooks.cpp
-  cuda/hooks/launch_hooks.cpp cuda/hooks/profiler_hooks.cpp cuda/hooks/sync_hooks.cpp cuda/hooks/tensor_map_hooks.cpp
-  cuda/hooks/virtual_memory_hooks.cpp)
-gpucheck_unite_folders(gpucheck_engine cuda hooks)
+gpucheck_add_folders(gpucheck_engine backend/cuda intercept/cuda)
+gpucheck_unite_folders(gpucheck_engine backend/cuda intercept/cuda)
 target_include_directories(gpucheck_engine SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-gpucheck_embed_device_code(cuda/jobs_kernel.cu cuda/job_runner.cpp GPUCHECK_JOBS_FATBIN)
+gpucheck_embed_device_code(backend/cuda/jobs_kernel.cu backend/cuda/job_runner.cpp GPUCHECK_JOBS_FATBIN)
 
 if(GPUCHECK_SANITIZER_INCLUDE_DIR)
-  gpucheck_embed_device_code(cuda/trace_patches.cu cuda/patch_api.cpp GPUCHECK_PATCHES_FATBIN
+  gpucheck_embed_device_code(backend/cuda/trace_patches.cu backend/cuda/patch_api.cpp GPUCHECK_PATCHES_FATBIN
                              --compile-as-tools-patch "-I${GPUCHECK_SANITIZER_INCLUDE_DIR}")
-  target_sources(gpucheck_engine PRIVATE cuda/tracer_library.cpp)
+  target_sources(gpucheck_engine PRIVATE backend/cuda/tracer_library.cpp)
   target_include_directories(gpucheck_engine SYSTEM PRIVATE "${GPUCHECK_SANITIZER_INCLUDE_DIR}")
   find_path(GPUCHECK_TRACER_DIR libsanitizer-public.so NO_DEFAULT_PATH
             HINTS "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13" "${GPUCHECK_SANITIZER_INCLUDE_DIR}/.."
             PATH_SUFFIXES compute-sanitizer lib)
-  set_source_files_properties(cuda/tracer_library.cpp PROPERTIES
+  set_source_files_properties(backend/cuda/tracer_library.cpp PROPERTIES
                               COMPILE_DEFINITIONS "GPUCHECK_BUILD_TRACER_DIR=\"${GPUCHECK_TRACER_DIR}\"")
 else()
-  target_sources(gpucheck_engine PRIVATE cuda/no_patch_api.cpp)
+  target_sources(gpucheck_engine PRIVATE backend/cuda/no_patch_api.cpp)
 endif()

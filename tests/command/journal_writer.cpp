@@ -14,7 +14,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "core/tally.hpp"
+#include "protocol/tally.hpp"
 
 namespace {
 

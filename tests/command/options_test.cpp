@@ -1,4 +1,4 @@
-#include "core/options.hpp"
+#include "protocol/options.hpp"
 
 #include "support.hpp"
 

@@ -6,10 +6,9 @@ from pathlib import Path
 
 COMMAND = Path(__file__).resolve().parents[2] / "tools/gpucheck"
 LAYERS = ["base", "collect", "symbolize", "triage", "render", "run", "doctor", "cli"]
-TABLES = {"checks/setup_causes.hpp", "core/options.hpp", "core/tally.hpp", "core/timeline_event.hpp"}
-TABLES |= {"core/activity_table.hpp", "core/check_table.hpp"}
+
 # The doctor's probe is a program of its own, which loads the driver and the tracer as the engine does.
-FOR_PROBE = {"cuda/embedded.hpp", "cuda/tracer_library.hpp"}
+FOR_PROBE = {"backend/cuda/embedded.hpp", "backend/cuda/tracer_library.hpp"}
 
 
 class Layers(unittest.TestCase):
@@ -18,6 +17,6 @@ class Layers(unittest.TestCase):
         self.assertEqual({source.relative_to(COMMAND).parts[0] for source in sources}, set(LAYERS))
         for source in sources:
             below = LAYERS[: LAYERS.index(source.relative_to(COMMAND).parts[0]) + 1]
-            allowed = TABLES | (FOR_PROBE if source.parent.name == "probe" else set())
+            allowed = FOR_PROBE if source.parent.name == "probe" else set()
             for header in re.findall(r'^#include "(\w+/.*)"', source.read_text(), re.MULTILINE):
-                self.assertTrue(header.split("/")[0] in below or header in allowed, f"{source} includes {header}")
+                self.assertTrue(header.split("/")[0] in [*below, "protocol"] or header in allowed, f"{source} includes {header}")

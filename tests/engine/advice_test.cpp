@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "core/host_activity.hpp"
+#include "engine/base/host_activity.hpp"
 #include "streams.hpp"
 
 namespace engine_tests {

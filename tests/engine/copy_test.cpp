@@ -1,6 +1,6 @@
 // Copies, and operations whose operands are declared.
 
-#include "checks/unwritten.hpp"
+#include "engine/probes/unwritten.hpp"
 #include "rig.hpp"
 
 using namespace engine_tests;

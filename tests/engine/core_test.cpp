@@ -10,12 +10,12 @@
 #include <thread>
 
 #include "catch.hpp"
-#include "core/allocation_map.hpp"
-#include "core/budget.hpp"
-#include "core/cubin.hpp"
-#include "core/flat_map.hpp"
-#include "core/site_table.hpp"
-#include "core/stack_cache.hpp"
+#include "engine/base/cubin.hpp"
+#include "engine/base/flat_map.hpp"
+#include "engine/base/site_table.hpp"
+#include "engine/base/stack_cache.hpp"
+#include "engine/model/allocation_map.hpp"
+#include "engine/policy/budget.hpp"
 
 using namespace gpucheck;
 

@@ -7,8 +7,8 @@
 #include <functional>
 #include <source_location>
 
-#include "core/trace_tensor.hpp"
-#include "watch/launch.hpp"
+#include "engine/probes/launch.hpp"
+#include "engine/probes/trace_tensor.hpp"
 
 namespace engine_tests {
 

@@ -1,5 +1,5 @@
 // What the engine reads from machine code.
-#include "core/cubin.hpp"
+#include "engine/base/cubin.hpp"
 
 #include <fstream>
 #include <iterator>

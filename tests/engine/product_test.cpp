@@ -2,8 +2,8 @@
 #include <cstring>
 #include <set>
 
-#include "products/blas.hpp"
-#include "products/blas_lt.hpp"
+#include "engine/products/blas.hpp"
+#include "engine/products/blas_lt.hpp"
 #include "rig.hpp"
 
 using namespace engine_tests;

@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "core/reporter.hpp"
+#include "engine/findings/reporter.hpp"
 
 namespace engine_tests {
 

@@ -6,11 +6,11 @@
 #include <cstdlib>
 #include <forward_list>
 
+#include "backend/emulated/emulated_backend.hpp"
 #include "catch.hpp"
-#include "core/emulated_backend.hpp"
 #include "cpu_launcher.hpp"
+#include "engine/policy/watches.hpp"
 #include "recording_sink.hpp"
-#include "watch/watches.hpp"
 
 namespace engine_tests {
 

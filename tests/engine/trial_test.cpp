@@ -1,5 +1,5 @@
 // Which launches belong to an autotuner.
-#include "watch/trial_runs.hpp"
+#include "engine/policy/trial_runs.hpp"
 
 #include "catch.hpp"
 

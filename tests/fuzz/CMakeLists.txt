@@ -11,7 +11,7 @@ find_package(nlohmann_json REQUIRED)
 add_compile_options(-gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 
-add_library(gpucheck_tables STATIC "${root}/sanitizer/core/fmt_definitions.cpp" "${root}/sanitizer/core/options.cpp")
+add_library(gpucheck_tables STATIC "${root}/sanitizer/protocol/fmt_definitions.cpp" "${root}/sanitizer/protocol/options.cpp")
 target_include_directories(gpucheck_tables PUBLIC "${root}/sanitizer")
 target_include_directories(gpucheck_tables SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 

@@ -3,7 +3,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "core/options.hpp"
+#include "protocol/options.hpp"
 
 namespace gpucheck::command {
 

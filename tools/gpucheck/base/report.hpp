@@ -11,9 +11,9 @@
 #include <tuple>
 #include <vector>
 
-#include "core/activity_table.hpp"
-#include "core/check_table.hpp"
-#include "core/tally.hpp"
+#include "protocol/activity_table.hpp"
+#include "protocol/check_table.hpp"
+#include "protocol/tally.hpp"
 
 namespace gpucheck::report {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/check_table.hpp"
+#include "protocol/check_table.hpp"
 
 namespace gpucheck::report {
 

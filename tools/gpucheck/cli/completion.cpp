@@ -6,7 +6,7 @@
 
 #include "base/failure.hpp"
 #include "cli/subcommands.hpp"
-#include "core/options.hpp"
+#include "protocol/options.hpp"
 
 namespace gpucheck::command {
 namespace {

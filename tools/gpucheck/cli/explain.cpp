@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/failure.hpp"
-#include "core/check_table.hpp"
+#include "protocol/check_table.hpp"
 
 namespace gpucheck::command {
 namespace {

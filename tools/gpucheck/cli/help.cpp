@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/subcommands.hpp"
-#include "core/options.hpp"
+#include "protocol/options.hpp"
 
 namespace gpucheck::command {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/options.hpp"
+#include "protocol/options.hpp"
 
 namespace gpucheck::command {
 

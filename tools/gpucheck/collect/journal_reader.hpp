@@ -6,7 +6,7 @@
 
 #include "base/mapped_file.hpp"
 #include "collect/journal_record.hpp"
-#include "core/tally.hpp"
+#include "protocol/tally.hpp"
 
 namespace gpucheck::report {
 

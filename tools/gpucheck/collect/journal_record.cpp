@@ -3,7 +3,7 @@
 #include <charconv>
 
 #include "collect/read_parts.hpp"
-#include "core/options.hpp"
+#include "protocol/options.hpp"
 
 namespace gpucheck::report {
 namespace {

@@ -3,7 +3,7 @@ add_library(gpucheck_doctor STATIC
 target_link_libraries(gpucheck_doctor PRIVATE gpucheck_report nlohmann_json::nlohmann_json)
 gpucheck_favor_build_time(gpucheck_doctor)
 
-set(tracer_search "${PROJECT_SOURCE_DIR}/sanitizer/cuda/tracer_library.cpp")
+set(tracer_search "${PROJECT_SOURCE_DIR}/sanitizer/backend/cuda/tracer_library.cpp")
 add_executable(gpucheck_probe probe/gpu.cpp probe/main.cpp probe/steps.cpp "${tracer_search}")
 set_target_properties(gpucheck_probe PROPERTIES
   OUTPUT_NAME gpucheck-probe RUNTIME_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")

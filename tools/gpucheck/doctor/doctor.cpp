@@ -9,8 +9,8 @@
 
 #include "base/failure.hpp"
 #include "base/terminal_text.hpp"
-#include "core/options.hpp"
 #include "diagnosis.hpp"
+#include "protocol/options.hpp"
 #include "self_test.hpp"
 
 namespace gpucheck::doctor {

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "checks/setup_causes.hpp"
+#include "protocol/setup_causes.hpp"
 
 namespace gpucheck::doctor {
 

@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/private_folder.hpp"
-#include "core/options.hpp"
+#include "protocol/options.hpp"
 #include "subprocess.hpp"
 
 namespace gpucheck::doctor {

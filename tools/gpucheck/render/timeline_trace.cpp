@@ -9,7 +9,7 @@
 #include "base/function_name.hpp"
 #include "base/json_value.hpp"
 #include "base/mapped_file.hpp"
-#include "core/timeline_event.hpp"
+#include "protocol/timeline_event.hpp"
 #include "render/finding_story.hpp"
 #include "render/stack_text.hpp"
 

@@ -5,7 +5,7 @@
 
 #include "base/descriptor.hpp"
 #include "base/terminal_text.hpp"
-#include "core/options.hpp"
+#include "protocol/options.hpp"
 
 namespace gpucheck::command {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/options.hpp"
+#include "protocol/options.hpp"
 
 namespace gpucheck::command {
 

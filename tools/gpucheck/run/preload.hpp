@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "core/options.hpp"
+#include "protocol/options.hpp"
 
 namespace gpucheck::command {
 

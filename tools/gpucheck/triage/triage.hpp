@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/report.hpp"
-#include "core/options.hpp"
+#include "protocol/options.hpp"
 #include "triage/baseline.hpp"
 #include "triage/rule_set.hpp"
 

@@ -3,7 +3,7 @@
 #include <array>
 
 #ifdef GPUCHECK_PROBE_FATBIN
-#include "cuda/embedded.hpp"
+#include "backend/cuda/embedded.hpp"
 GPUCHECK_EMBED(gpucheck_probe_image, GPUCHECK_PROBE_FATBIN);
 static const void* kernel_image() { return gpucheck_probe_image; }
 #else

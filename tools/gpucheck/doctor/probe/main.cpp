@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <string_view>
 
-#include "cuda/tracer_library.hpp"
+#include "backend/cuda/tracer_library.hpp"
 #include "driver.hpp"
 #include "steps.hpp"
 

@@ -1,0 +1,81 @@
+// Which context is current for the engine's own calls.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "backend/cuda/driver.hpp"
+
+namespace gpucheck::cuda {
+
+// A green context is a part of a primary one, and shares its memory and its modules. The engine takes it for that one.
+class GreenContexts {
+ public:
+  static GreenContexts& get() {
+    static auto* const all = new GreenContexts;
+    return *all;
+  }
+
+  // Null unless `handle` is known to be green.
+  CUcontext primary_of(CUcontext handle) {
+    const std::lock_guard lock(mutex_);
+    const auto known = primaries_.find(handle);
+    return known != primaries_.end() ? known->second : nullptr;
+  }
+
+  // `handle` must be current.
+  CUcontext ask_for_primary_of(CUcontext handle) {
+    CUcontext primary = nullptr;
+    CUgreenCtx green = nullptr;
+    if (driver().cuStreamGetCtx_v2(CU_STREAM_LEGACY, &primary, &green) != CUDA_SUCCESS || green == nullptr)
+      return nullptr;
+    const std::lock_guard lock(mutex_);
+    return primaries_[handle] = primary;
+  }
+
+  // After one was destroyed, when its handle may come back as another context's.
+  void forget() {
+    const std::lock_guard lock(mutex_);
+    primaries_.clear();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<CUcontext, CUcontext> primaries_;
+};
+
+inline bool is_default_stream(const void* stream) {
+  return stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+}
+
+// Makes a context current for a scope.
+class ContextScope {
+ public:
+  explicit ContextScope(CUcontext wanted) : pushed_(current() != wanted && push(wanted)) {}
+
+  // For work on one of the program's streams. A green context has default streams of its own, so it stays current.
+  ContextScope(CUcontext wanted, const void* stream) {
+    const CUcontext now = current();
+    pushed_ =
+        now != wanted && !(is_default_stream(stream) && GreenContexts::get().primary_of(now) == wanted) && push(wanted);
+  }
+
+  ~ContextScope() {
+    CUcontext popped = nullptr;
+    if (pushed_) driver().cuCtxPopCurrent(&popped);
+  }
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+
+ private:
+  static CUcontext current() {
+    CUcontext handle = nullptr;
+    driver().cuCtxGetCurrent(&handle);
+    return handle;
+  }
+  static bool push(CUcontext handle) { return driver().cuCtxPushCurrent(handle) == CUDA_SUCCESS; }
+
+  bool pushed_;
+};
+
+}  // namespace gpucheck::cuda

@@ -1,0 +1,195 @@
+#include "backend/cuda/graph_model.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "backend/cuda/copy_descriptors.hpp"
+
+namespace gpucheck::cuda {
+namespace {
+
+constexpr int kMaxNesting = 32;
+
+std::vector<CUgraphNode> nodes_of(CUgraph graph) {
+  size_t count = 0;
+  driver().cuGraphGetNodes(graph, nullptr, &count);
+  std::vector<CUgraphNode> nodes(count);
+  if (count != 0) driver().cuGraphGetNodes(graph, nodes.data(), &count);
+  return nodes;
+}
+
+std::unordered_map<CUgraphNode, size_t> indices_of(const std::vector<CUgraphNode>& nodes) {
+  std::unordered_map<CUgraphNode, size_t> indices;
+  for (size_t i = 0; i < nodes.size(); ++i) indices[nodes[i]] = i;
+  return indices;
+}
+
+// If two graphs agree in this, an update pairs their nodes in the order in which they are listed.
+uint64_t shape_of(const std::vector<CUgraphNode>& nodes) {
+  auto indices = indices_of(nodes);
+  uint64_t shape = nodes.size();
+  for (CUgraphNode node : nodes) {
+    CUgraphNodeType type{};
+    size_t count = 0;
+    driver().cuGraphNodeGetType(node, &type);
+    driver().cuGraphNodeGetDependencies(node, nullptr, nullptr, &count);
+    std::vector<CUgraphNode> dependencies(count);
+    std::vector<CUgraphEdgeData> edges(count);
+    if (count != 0) driver().cuGraphNodeGetDependencies(node, dependencies.data(), edges.data(), &count);
+    shape = mix(mix(shape, type), count);
+    for (CUgraphNode dependency : dependencies) shape = mix(shape, indices[dependency]);
+  }
+  return shape;
+}
+
+// The direction was checked when the node was made.
+Copy in_graph(Copy copy) {
+  for (CopySide* side : {&copy.to, &copy.from}) {
+    if (side->claim != Claim::opaque) side->claim = Claim::either;
+  }
+  copy.deferred = true;
+  return copy;
+}
+
+}  // namespace
+
+GraphModel::GraphModel(Context& context, CopyWatch& copies, CUgraph graph, uint64_t flags)
+    : context(context), copies_(copies), flags_(flags) {
+  const std::vector<CUgraphNode> nodes = nodes_of(graph);
+  indices_ = indices_of(nodes);
+  shape_ = shape_of(nodes);
+  disabled_.resize(nodes.size());
+  adopt(graph, nodes);
+}
+
+GraphModel::~GraphModel() {
+  retire();
+  if (twin_ended_ != nullptr && !context.destroyed) driver().cuEventDestroy(twin_ended_);
+}
+
+void GraphModel::adopt(CUgraph graph, const std::vector<CUgraphNode>& nodes) {
+  retire();
+  is_known_ = true;
+  // Graphs with memory, conditional or device-updatable nodes cannot be cloned.
+  if (driver().cuGraphClone(&clone_, graph) != CUDA_SUCCESS) clone_ = nullptr;
+  nodes_.assign(nodes.size(), {});
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (clone_ != nullptr) driver().cuGraphNodeFindInClone(&nodes_[i].in_clone, nodes[i], clone_);
+    read_node(nodes[i], nodes_[i].work);
+  }
+}
+
+void GraphModel::update(CUgraph graph) {
+  const std::vector<CUgraphNode> nodes = nodes_of(graph);
+  indices_hold_ = shape_of(nodes) == shape_;
+  if (nodes.size() != disabled_.size() || (!indices_hold_ && std::ranges::count(disabled_, true) != 0)) return retire();
+  adopt(graph, nodes);
+}
+
+std::optional<size_t> GraphModel::index_of(CUgraphNode original) {
+  const auto found = indices_.find(original);
+  return found != indices_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+void GraphModel::update_node(CUgraphNode original, const std::function<CUresult(CUgraphNode)>& apply) {
+  const std::optional<size_t> index = index_of(original);
+  if (!index || !indices_hold_ || clone_ == nullptr || apply(nodes_[*index].in_clone) != CUDA_SUCCESS) return retire();
+  Node& node = nodes_[*index];
+  node.work = {};
+  read_node(node.in_clone, node.work);
+  work_.reset();
+}
+
+void GraphModel::enable_node(CUgraphNode original, bool enabled) {
+  const std::optional<size_t> index = index_of(original);
+  // A whole update keeps this setting, so without the index no later one can be followed either.
+  if (!index) disabled_.clear();
+  if (index && *index < disabled_.size()) disabled_[*index] = !enabled;
+  if (!index || !indices_hold_) retire();
+  work_.reset();
+}
+
+void GraphModel::give_up_twin() {
+  if (clone_ != nullptr) driver().cuGraphDestroy(std::exchange(clone_, nullptr));
+}
+
+void GraphModel::retire() {
+  give_up_twin();
+  is_known_ = false;
+  work_.reset();
+}
+
+void GraphModel::read_node(CUgraphNode node, Work& work, int depth) {
+  const auto give_up = [&] { work.is_complete = false; };
+  CUgraphNodeType type{};
+  driver().cuGraphNodeGetType(node, &type);
+  if (CUDA_KERNEL_NODE_PARAMS call{}; type == CU_GRAPH_NODE_TYPE_KERNEL) {
+    if (driver().cuGraphKernelNodeGetParams(node, &call) != CUDA_SUCCESS) return give_up();
+    Kernel& kernel = context.kernels.find(call.func != nullptr ? call.func : reinterpret_cast<CUfunction>(call.kern));
+    kernel.read_arguments(call.kernelParams, call.extra, work.arguments);
+    work.kernels.push_back(&kernel);
+    const uint64_t blocks = uint64_t{call.gridDimX} * call.gridDimY * call.gridDimZ;
+    work.blocks += blocks;
+    work.threads += blocks * call.blockDimX * call.blockDimY * call.blockDimZ;
+  } else if (CUDA_MEMCPY3D copy{}; type == CU_GRAPH_NODE_TYPE_MEMCPY) {
+    if (driver().cuGraphMemcpyNodeGetParams(node, &copy) != CUDA_SUCCESS) return give_up();
+    copies_.taken_by_graph(work.copies.emplace_back(in_graph(copy_of(copy))));
+  } else if (CUDA_MEMSET_NODE_PARAMS set{}; type == CU_GRAPH_NODE_TYPE_MEMSET) {
+    if (driver().cuGraphMemsetNodeGetParams(node, &set) != CUDA_SUCCESS) return give_up();
+    work.copies.push_back(in_graph(memset_of(set.dst, set.width * set.elementSize, set.height, set.pitch)));
+  } else if (CUgraph child = nullptr; type == CU_GRAPH_NODE_TYPE_GRAPH && depth < kMaxNesting &&
+                                      driver().cuGraphChildGraphNodeGetGraph(node, &child) == CUDA_SUCCESS) {
+    for (CUgraphNode inner : nodes_of(child)) read_node(inner, work, depth + 1);
+  } else if (type == CU_GRAPH_NODE_TYPE_GRAPH || type == CU_GRAPH_NODE_TYPE_CONDITIONAL) {
+    give_up();
+  } else if (type != CU_GRAPH_NODE_TYPE_EMPTY && type != CU_GRAPH_NODE_TYPE_MEM_ALLOC &&
+             type != CU_GRAPH_NODE_TYPE_MEM_FREE) {
+    work.deals_with_host = true;
+  }
+}
+
+const GraphModel::Work& GraphModel::work() {
+  if (work_) return *work_;
+  Work& all = work_.emplace(Work{});
+  all.is_complete = is_known_;
+  identity = 0;
+  for (size_t i = 0; is_known_ && i < nodes_.size(); ++i) {
+    const Work& part = nodes_[i].work;
+    all.is_complete &= part.is_complete;
+    all.deals_with_host |= part.deals_with_host;
+    // Even a kernel that is switched off must not meet the patches.
+    all.kernels.insert(all.kernels.end(), part.kernels.begin(), part.kernels.end());
+    if (disabled_[i]) continue;
+    for (const Kernel* kernel : part.kernels) identity = mix(identity, address_of(kernel));
+    all.copies.insert(all.copies.end(), part.copies.begin(), part.copies.end());
+    all.threads += part.threads;
+    all.blocks += part.blocks;
+    all.arguments.merge(part.arguments);
+  }
+  all.arguments.drop_repeated_pointers();
+  std::ranges::sort(all.kernels);
+  all.kernels.erase(std::unique(all.kernels.begin(), all.kernels.end()), all.kernels.end());
+  return all;
+}
+
+CUresult GraphModel::launch_twin(CUstream stream) {
+  CUgraphExec twin = nullptr;
+  CUresult status =
+      driver().cuGraphInstantiateWithFlags(&twin, clone_, flags_ & CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
+  if (status != CUDA_SUCCESS) return status;
+  for (size_t i = 0; i < nodes_.size() && status == CUDA_SUCCESS; ++i) {
+    if (disabled_[i]) status = driver().cuGraphNodeSetEnabled(twin, nodes_[i].in_clone, 0);
+  }
+  // Launches of one graph run one after another, even on different streams.
+  if (status == CUDA_SUCCESS && twin_ended_ == nullptr) {
+    const ContextScope scope(context.handle());
+    status = driver().cuEventCreate(&twin_ended_, CU_EVENT_DISABLE_TIMING);
+  }
+  if (status == CUDA_SUCCESS) status = driver().cuStreamWaitEvent(stream, twin_ended_, 0);
+  if (status == CUDA_SUCCESS) status = driver().cuGraphLaunch(twin, stream);
+  if (status == CUDA_SUCCESS) driver().cuEventRecord(twin_ended_, stream);
+  driver().cuGraphExecDestroy(twin);  // takes effect once the launch has ended
+  return status;
+}
+
+}  // namespace gpucheck::cuda

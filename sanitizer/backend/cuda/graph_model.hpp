@@ -1,0 +1,74 @@
+// What an executable graph will do, and a clone from which a twin of it can be made.
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "backend/cuda/context.hpp"
+#include "engine/policy/copy_watch.hpp"
+
+namespace gpucheck::cuda {
+
+// A graph cannot run with patches that it was not instantiated with, so a traced launch runs a twin. The twin must do
+// exactly what the original would: every update either reaches the clone or retires it. Hold `mutex` to use a model.
+class GraphModel {
+ public:
+  struct Work {
+    std::vector<Kernel*> kernels;
+    Arguments arguments;
+    std::vector<Copy> copies;
+    uint64_t threads = 0;
+    uint64_t blocks = 0;
+    bool deals_with_host = false;  // or with other streams, through host functions, events or flags
+    bool is_complete = true;       // false if it has kernels that cannot be listed
+  };
+
+  GraphModel(Context& context, CopyWatch& copies, CUgraph graph, uint64_t flags);
+  ~GraphModel();
+  GraphModel(const GraphModel&) = delete;
+  GraphModel& operator=(const GraphModel&) = delete;
+
+  void update(CUgraph graph);
+  // `apply` makes the same change to the clone's node.
+  void update_node(CUgraphNode original, const std::function<CUresult(CUgraphNode)>& apply);
+  void enable_node(CUgraphNode original, bool enabled);
+  // After this, nothing is known about the graph.
+  void retire();
+
+  const Work& work();
+  bool has_twin() const { return clone_ != nullptr; }
+  CUresult launch_twin(CUstream stream);
+  void give_up_twin();
+
+  Context& context;
+  // The same for graphs that run the same kernels, so that a graph which is rebuilt every step is not new every step.
+  uint64_t identity = 0;
+  std::mutex mutex;
+
+ private:
+  struct Node {
+    CUgraphNode in_clone = nullptr;
+    Work work;
+  };
+
+  void adopt(CUgraph graph, const std::vector<CUgraphNode>& nodes);
+  void read_node(CUgraphNode node, Work& work, int depth = 0);
+  std::optional<size_t> index_of(CUgraphNode original);
+
+  CopyWatch& copies_;
+  uint64_t flags_;
+  CUgraph clone_ = nullptr;
+  CUevent twin_ended_ = nullptr;
+  uint64_t shape_ = 0;
+  bool is_known_ = true;
+  bool indices_hold_ = true;
+  std::unordered_map<CUgraphNode, size_t> indices_;  // by the nodes of the graph that was instantiated
+  std::vector<Node> nodes_;
+  std::vector<bool> disabled_;
+  std::optional<Work> work_;
+};
+
+}  // namespace gpucheck::cuda

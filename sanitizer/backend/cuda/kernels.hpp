@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "backend/cuda/driver.hpp"
+#include "engine/policy/trial_runs.hpp"
+#include "engine/probes/launch.hpp"
+
+namespace gpucheck::cuda {
+
+struct Kernel {
+  struct Parameter {
+    size_t offset;
+    size_t bytes;
+  };
+
+  // Reads either form in which a launch passes its arguments.
+  void read_arguments(void* const* values, void* const* extra, Arguments& arguments) const;
+
+  CUfunction function = nullptr;
+  CUmodule module = nullptr;
+  std::string name;
+  std::vector<Parameter> parameters;
+  bool has_private_memory = false;  // static shared memory, or local memory
+  TrialRuns::Role role = TrialRuns::Role::ordinary;
+  std::atomic<bool> untraceable{false};
+  std::atomic<bool> was_traced{false};
+  std::once_flag filtered;
+  bool is_wanted = true;
+  std::atomic<const Stack*> captured_at{nullptr};
+};
+
+// The kernels of one context, which must be current. A Kernel is never freed, so its address identifies it.
+class KernelTable {
+ public:
+  // `handle` may be a CUkernel. One that the driver does not know gives a kernel with no module.
+  Kernel& find(CUfunction handle);
+  // After an unload, the driver may reuse handles.
+  void forget_handles();
+
+ private:
+  using Handles = std::unordered_map<CUfunction, Kernel*>;
+  using Entry = Handles::value_type;
+  static constexpr int kRecentBits = 10;
+  static constexpr size_t kMaxForgotten = 16;
+
+  std::array<std::atomic<const Entry*>, 1 << kRecentBits> recent_{};  // read without the lock
+  std::mutex mutex_;
+  std::deque<Kernel> kernels_;
+  Handles by_handle_;
+  std::deque<Handles> forgotten_;
+};
+
+}  // namespace gpucheck::cuda

@@ -1,0 +1,120 @@
+#include "backend/cuda/trace_buffers.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+
+#include <cstring>
+#include "backend/cuda/context_scope.hpp"
+#include "backend/cuda/waiting.hpp"
+
+namespace gpucheck::cuda {
+struct Table {
+  TraceData data;
+  std::array<TraceRegion, kMaxTraceRegions> regions;
+};
+
+struct TraceBuffers::HostSide {
+  Table table;  // uploaded before the launch, and overwritten by the download after it
+  std::array<TraceHit, kTraceSlots> hits;
+  uint32_t sequence;
+};
+
+TraceBuffers::HostSide& TraceBuffers::Buffer::host() const { return *reinterpret_cast<HostSide*>(mapped.host); }
+
+bool TraceBuffers::Buffer::is_idle() const { return mapped.host == nullptr || read_flag(host().sequence) == sequence; }
+
+class TraceBuffers::BufferTicket : public TraceTicket {
+ public:
+  BufferTicket(const Buffer& buffer, TracedCode code)
+      : host_(buffer.host()), done_(buffer.done), sequence_(buffer.sequence), code_(std::move(code)) {}
+
+  bool ready() const override { return read_flag(host_.sequence) >= sequence_; }
+
+  bool wait(Seconds limit) override {
+    return spin_until(
+        limit, [this] { return ready(); }, [this] { return driver().cuEventQuery(done_); });
+  }
+
+  TraceResult result() const override {
+    std::unique_lock lock(mutex_);
+    TraceResult result = saved_ ? *saved_ : read();
+    lock.unlock();
+    code_.refine(result.hits);
+    return result;
+  }
+
+  KernelPlace locate(uint64_t pc) const override { return code_.locate(pc); }
+
+  // Called before the buffer is used again.
+  void save() {
+    const std::lock_guard lock(mutex_);
+    saved_ = read();
+  }
+
+ private:
+  TraceResult read() const { return read_trace(host_.table.data, host_.table.regions.data(), host_.hits, ready()); }
+
+  const HostSide& host_;
+  CUevent done_;
+  uint32_t sequence_;
+  TracedCode code_;
+  mutable std::mutex mutex_;
+  std::optional<TraceResult> saved_;
+};
+
+bool TraceBuffers::create(Buffer& buffer) {
+  // Whole pages: beside the program's small buffers, it would take their overruns and hide them.
+  constexpr uint64_t kBytes = round_up(sizeof(Table), kDevicePageBytes);
+  const ContextScope scope(context_);  // not a green one, which may not last
+  if (buffer.device == 0 && driver().cuMemAlloc(&buffer.device, kBytes) != CUDA_SUCCESS) return false;
+  session_.taken_by_engine({buffer.device, kBytes});
+  if (buffer.done == nullptr && driver().cuEventCreate(&buffer.done, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) {
+    return false;
+  }
+  buffer.mapped = MappedMemory::create(round_up(sizeof(HostSide), 4096)).value_or(MappedMemory{});
+  return buffer.mapped.host != nullptr;
+}
+
+TraceBuffers::Buffer* TraceBuffers::acquire(const TracedCode& code) {
+  Buffer* buffer = std::ranges::find_if(buffers_, &Buffer::is_idle);
+  if (buffer == buffers_.end()) {
+    buffer = &buffers_[next_++ % buffers_.size()];
+    BufferTicket oldest(*buffer, code);
+    if (!session_.patience.wait_for(oldest)) return nullptr;
+  }
+  if (const auto ticket = std::exchange(buffer->ticket, {}).lock()) ticket->save();
+  return buffer->mapped.host != nullptr || create(*buffer) ? buffer : nullptr;
+}
+
+std::shared_ptr<TraceTicket> TraceBuffers::run(CUstream stream, std::span<const TraceRegion> regions,
+                                               TraceSettings settings, TracedCode code,
+                                               const std::function<bool(void* data)>& launch) {
+  Buffer* buffer = regions.size() <= kMaxTraceRegions ? acquire(code) : nullptr;
+  if (buffer == nullptr) return nullptr;
+  HostSide& host = buffer->host();
+  std::fill_n(host.hits.begin(), host.table.data.hit_count, TraceHit{});
+  // In place, since a temporary of this size would not fit on every thread's stack.
+  TraceData& data = host.table.data;
+  std::memset(&data, 0, sizeof data);
+  data.tags = session_.tags;
+  data.regions = pointer_to<TraceRegion>(buffer->device + offsetof(Table, regions));
+  data.hits = pointer_to<TraceHit>(buffer->mapped.device + offsetof(HostSide, hits));
+  data.region_count = static_cast<uint32_t>(regions.size());
+  data.settings = settings;
+  std::ranges::copy(regions, host.table.regions.begin());
+
+  const size_t bytes = offsetof(Table, regions) + regions.size_bytes();
+  if (driver().cuMemcpyHtoDAsync(buffer->device, &host.table, bytes, stream) != CUDA_SUCCESS) return nullptr;
+  const bool launched = launch(pointer_to(buffer->device));
+  // Queued even if the launch failed: the buffer is not free again until its upload has ended.
+  driver().cuMemcpyDtoHAsync(&host.table, buffer->device, bytes, stream);
+  driver().cuStreamWriteValue32(stream, buffer->mapped.device + offsetof(HostSide, sequence), ++buffer->sequence, 0);
+  driver().cuEventRecord(buffer->done, stream);
+  if (!launched) return nullptr;
+  auto ticket = std::make_shared<BufferTicket>(*buffer, std::move(code));
+  buffer->ticket = ticket;
+  return ticket;
+}
+
+}  // namespace gpucheck::cuda

@@ -1,0 +1,91 @@
+// What NVIDIA's Sanitizer API calls before each patched instruction. Launches that are not traced have no data.
+#include <sanitizer_patching.h>
+
+#include "engine/probes/trace_tensor.hpp"
+
+#define GPUCHECK_PATCH extern "C" __device__ __noinline__ SanitizerPatchResult
+
+namespace gpucheck::trace {
+namespace {
+
+// SANITIZER_MEMORY_DEVICE_FLAG_ATOMIC_WRITE_ONLY, which headers before 13.4 lack.
+constexpr uint32_t kAtomicOnlyWrites = 1 << 8;
+constexpr uint32_t kTiledLoad = 0;
+
+__device__ __forceinline__ bool is_traced(void* data) { return reinterpret_cast<Address>(data) > kNoTraceData; }
+
+__device__ SanitizerPatchResult check_bulk(void* data, uint64_t pc, Address address, uint32_t chunks_and_mask,
+                                           bool reads, bool writes, const Chunk* stored = nullptr) {
+  for (uint32_t chunk = 0; is_traced(data) && chunk < (chunks_and_mask & 0xFFFF); ++chunk) {
+    check_access(*static_cast<TraceData*>(data), {pc, address + chunk * kChunkBytes, kChunkBytes, reads, writes,
+                                                  stored != nullptr ? stored + chunk : nullptr});
+  }
+  return SANITIZER_PATCH_SUCCESS;
+}
+
+}  // namespace
+
+GPUCHECK_PATCH gpucheck_global_access(void* data, uint64_t pc, void* address, uint32_t size, uint32_t flags,
+                                      const void* value) {
+  if (!is_traced(data) || size == 0 || (flags & SANITIZER_MEMORY_DEVICE_FLAG_PREFETCH) != 0) {
+    return SANITIZER_PATCH_SUCCESS;
+  }
+  const bool loads = (flags & SANITIZER_MEMORY_DEVICE_FLAG_READ) != 0;
+  const bool writes = (flags & SANITIZER_MEMORY_DEVICE_FLAG_WRITE) != 0;
+  // A load has a mask only if some of its bytes go unused. Release 13.0 leaves that mask 0.
+  const uint32_t used_bytes = writes ? 0 : value != nullptr ? *static_cast<const uint32_t*>(value) : ~0U;
+  check_access(*static_cast<TraceData*>(data),
+               {pc, reinterpret_cast<Address>(address), size, loads && (flags & kAtomicOnlyWrites) == 0, writes,
+                loads ? nullptr : value, used_bytes});
+  return SANITIZER_PATCH_SUCCESS;
+}
+
+GPUCHECK_PATCH gpucheck_staged_access(void* data, uint64_t /*pc*/, void* /*offset*/, uint32_t size, uint32_t flags,
+                                      const void* value) {
+  if (is_traced(data) && value != nullptr && (flags & SANITIZER_MEMORY_DEVICE_FLAG_READ) == 0) {
+    note_staged_value(*static_cast<TraceData*>(data), value, size);
+  }
+  return SANITIZER_PATCH_SUCCESS;
+}
+
+// Before 13.5, `zeros` is whatever its register held.
+GPUCHECK_PATCH gpucheck_async_copy(void* data, uint64_t pc, void* source, uint32_t /*shared*/, uint32_t size,
+                                   uint32_t zeros) {
+  if (!is_traced(data) || source == nullptr) return SANITIZER_PATCH_SUCCESS;
+  TraceData& trace = *static_cast<TraceData*>(data);
+  const bool is_known = trace.settings.knows_zero_fill;
+  if (is_known) size -= min(size, zeros);
+  if (size != 0) check_access(trace, {pc, reinterpret_cast<Address>(source), size, true, false, nullptr, 0, !is_known});
+  return SANITIZER_PATCH_SUCCESS;
+}
+
+GPUCHECK_PATCH gpucheck_bulk_load(void* data, uint64_t pc, uint64_t source, uint32_t /*shared*/, uint32_t /*barrier*/,
+                                  uint32_t chunks_and_mask, uint32_t /*multicast*/) {
+  return check_bulk(data, pc, source, chunks_and_mask, true, false);
+}
+
+GPUCHECK_PATCH gpucheck_bulk_store(void* data, uint64_t pc, uint64_t destination, uint32_t shared,
+                                   uint32_t chunks_and_mask) {
+  return check_bulk(data, pc, destination, chunks_and_mask, false, true,
+                    static_cast<const Chunk*>(__cvta_shared_to_generic(shared)));
+}
+
+GPUCHECK_PATCH gpucheck_bulk_reduce(void* data, uint64_t pc, uint64_t destination, uint32_t /*shared*/,
+                                    uint32_t chunks) {
+  return check_bulk(data, pc, destination, chunks, true, true);
+}
+
+GPUCHECK_PATCH gpucheck_tensor_load(void* data, uint64_t pc, uint64_t map, uint32_t /*shared*/, uint32_t /*barrier*/,
+                                    int32_t x, int32_t y, int32_t z, int32_t u, int32_t v, uint32_t rank,
+                                    uint32_t /*multicast*/, uint32_t /*mask*/, uint32_t mode) {
+  if (is_traced(data) && mode == kTiledLoad && static_cast<TraceData*>(data)->settings.reads_tensor_maps) {
+    const int32_t corner[kMaxTensorRank] = {x, y, z, u, v};
+    // A kernel may have rewritten the map a moment ago, from another multiprocessor.
+    TensorMap copy;
+    for (uint32_t i = 0; i < sizeof copy / 4; ++i) copy.words[i] = word_at(map + 4 * i);
+    check_tensor_load(*static_cast<TraceData*>(data), pc, copy, corner, rank);
+  }
+  return SANITIZER_PATCH_SUCCESS;
+}
+
+}  // namespace gpucheck::trace

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <set>
+#include <shared_mutex>
+
+#include <map>
+#include "backend/cuda/kernels.hpp"
+#include "backend/cuda/patch_api.hpp"
+#include "backend/cuda/trace_buffers.hpp"
+#include "engine/findings/journal.hpp"
+#include "engine/policy/session.hpp"
+#include "engine/probes/launch.hpp"
+
+namespace gpucheck::cuda {
+
+// Puts the patches on and takes them off, in one context. Doing either waits, without limit, for all of the context's
+// work, so the tracer first makes a bounded wait of its own and keeps other launches out in between.
+class Tracer {
+ public:
+  using Gate = std::shared_timed_mutex;
+
+  Tracer(PatchApi* api, CUcontext context, Session& session, Journal& journal, std::function<bool()> wait_until_idle);
+
+  // The library does not tell its version, so this tries what only newer ones can do. The context must be idle.
+  void learn_abilities(KernelTable& kernels, CUstream stream, CUdeviceptr scratch);
+
+  bool can_trace(const Kernel& kernel) const;
+
+  // `alone` also waits for all earlier work. Null if nothing was launched.
+  std::shared_ptr<TraceTicket> trace(CUstream stream, std::span<Kernel* const> kernels, const TraceRequest& request,
+                                     bool alone, const std::function<bool()>& launch);
+
+  // Hold the result across a launch that is not traced. If the patches cannot come off now, it runs slowly with them.
+  std::shared_lock<Gate> admit(CUmodule module);
+
+  // For a graph, which must not meet patches that it was not instantiated with. `kernels` is null if they are unknown.
+  std::shared_lock<Gate> admit_graph(const std::vector<Kernel*>* kernels);
+  // Calls `launch`, with the patches idle, if those of `kernels` cannot come off now. False if it did not launch.
+  bool launch_if_patched(const std::vector<Kernel*>& kernels, const std::function<bool()>& launch);
+
+  // For the start of a capture, after which nothing may wait for the context.
+  std::unique_lock<Gate> exclude_tracing();
+
+  void forget_unloaded();
+  // Waits for a trace that another thread has begun, and takes every patch off. Set `tracing_stopped` first.
+  void stop();
+
+ private:
+  void unpatch_all();
+  void try_unpatch_all();
+  void try_unpatch_all_under_gate();
+
+  PatchApi* api_;
+  CUcontext context_;
+  Session& session_;
+  Journal& journal_;
+  std::function<bool()> wait_until_idle_;
+  Gate gate_;
+  std::map<CUmodule, ExtraPatches> patched_;
+  TraceSettings abilities_{};
+  TraceBuffers buffers_{session_, context_};
+};
+
+// Graphs that the device launches by itself could meet a patch at any time, so tracing stops once there is one.
+inline std::atomic<bool> tracing_stopped{false};
+
+}  // namespace gpucheck::cuda

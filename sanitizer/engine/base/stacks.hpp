@@ -1,0 +1,106 @@
+// Call stacks, each stored once and never freed, so that a pointer identifies one.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/base/hash.hpp"
+#include "engine/base/modules.hpp"
+
+namespace gpucheck {
+
+struct SourceLine {
+  std::string function;
+  std::string file;
+  uint32_t line = 0;
+
+  auto operator<=>(const SourceLine&) const = default;
+};
+
+// A native frame has a module, and an interpreter's has a source line.
+struct Frame {
+  const Module* module = nullptr;
+  Address offset = 0;  // inside the call instruction
+  const SourceLine* source = nullptr;
+
+  auto operator<=>(const Frame&) const = default;
+};
+
+struct Stack {
+  std::vector<Frame> frames;  // innermost first, without the engine's
+  Origin origin = Origin::program;
+  const Module* caller = nullptr;  // the innermost module that is not plumbing
+  uint32_t number = ++count;       // from 1, in the order in which they were first seen
+
+  bool is_stock() const { return caller != nullptr && caller->is_stock; }
+
+  static inline constinit std::atomic<uint32_t> count{0};
+};
+
+// Whether both stacks lie inside one call that Python or the program made into a library.
+bool in_same_library_call(const Stack& first, const Stack& second);
+
+// Reads the frames that an interpreter runs on the calling thread.
+class Interpreter {
+ public:
+  struct Call {
+    SourceLine source;
+    Address anchor;  // an address in the native frame that runs it
+  };
+
+  virtual ~Interpreter() = default;
+  // A cheap hash of what `calls` would give, or 0 if that is nothing.
+  virtual uint64_t fingerprint(size_t depth) const = 0;
+  virtual std::vector<Call> calls(size_t depth) const = 0;
+};
+
+class StackTable {
+ public:
+  explicit StackTable(size_t depth) : depth_(depth) {}
+
+  // The caller's stack. A stack that this thread has seen before costs a few comparisons a frame.
+  const Stack* capture();
+
+  const Stack* intern(std::span<const Address> return_addresses);
+
+  // Adds what return addresses do not show to a stack that is still live on this thread: the interpreter's frames, and
+  // those of the call that the thread works for.
+  const Stack* complete(const Stack* native);
+
+  // After a library was unloaded, when another may take its addresses.
+  void forget_addresses() { ++unloads_; }
+
+  size_t size() const { return size_; }
+
+  void set_interpreter(const Interpreter* interpreter) { interpreter_ = interpreter; }
+  // `lookup` gives the stack of the call that the current thread works for, or null.
+  void set_client_lookup(const Stack* (*lookup)()) { client_lookup_ = lookup; }
+
+  // For fork: no other thread may be inside the table while the process is copied.
+  std::mutex& mutex() { return mutex_; }
+
+ private:
+  const Stack* capture_native();
+  const Stack* merge(const Stack& native, const Stack* client);
+  const Stack* store(std::vector<Frame> frames);
+
+  size_t depth_;
+  std::atomic<size_t> size_{0};
+  std::atomic<uint64_t> unloads_{0};
+  std::atomic<const Interpreter*> interpreter_{nullptr};
+  std::atomic<const Stack* (*)()> client_lookup_{nullptr};
+  std::mutex mutex_;
+  ModuleTable modules_;
+  std::set<SourceLine> lines_;
+  std::map<std::vector<Frame>, Stack> stacks_;
+};
+
+// Writes the caller's return addresses, innermost first, and returns how many. It takes no lock and no heap memory.
+size_t unwind(std::span<Address> return_addresses);
+
+}  // namespace gpucheck

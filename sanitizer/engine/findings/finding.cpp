@@ -1,0 +1,47 @@
+#include "engine/findings/finding.hpp"
+
+#include <fmt/core.h>
+
+#include <bit>
+#include <cmath>
+
+#include "engine/probes/backend.hpp"
+
+namespace gpucheck {
+
+Finding& Finding::about(const Allocation& allocation) {
+  const bool on_device = allocation.backend != nullptr && allocation.space == Space::device;
+  buffer = {allocation.name, allocation.address, allocation.bytes, allocation.space,
+            on_device ? allocation.backend->name() : ""};
+  allocated_at = allocation.allocated_at;
+  last_written_at = allocation.written_at;
+  freed_at = allocation.freed_at;
+  return *this;
+}
+
+Finding& Finding::about(const Allocation& allocation, Address first, Address end) {
+  about(allocation);
+  const auto offset = [&](Address address) {
+    return address == UINT64_MAX ? INT64_MAX : static_cast<int64_t>(address - allocation.address);
+  };
+  buffer->at_fault = {offset(first), offset(end)};
+  return *this;
+}
+
+std::string count_of(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string size_text(uint64_t bytes) {
+  if (bytes < 1024) return count_of(bytes, "byte");
+  constexpr std::string_view kPrefixes = "KMGTPE";
+  const size_t power = (std::bit_width(bytes) - 1) / 10;
+  return fmt::format("{:.1f} {}iB", std::ldexp(bytes, -10 * static_cast<int>(power)), kPrefixes[power - 1]);
+}
+
+std::string time_text(double seconds) {
+  if (seconds < 1e-3) return fmt::format("{:.0f} us", seconds * 1e6);
+  return seconds < 1 ? fmt::format("{:.1f} ms", seconds * 1e3) : fmt::format("{:.1f} s", seconds);
+}
+
+}  // namespace gpucheck

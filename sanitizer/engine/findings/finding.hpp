@@ -1,0 +1,75 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/base/stacks.hpp"
+#include "engine/model/allocation.hpp"
+#include "engine/probes/scan.hpp"
+#include "protocol/check_table.hpp"
+
+namespace gpucheck {
+
+struct KernelPlace {
+  using Index = std::array<uint32_t, 3>;
+
+  std::string name;
+  std::optional<Index> block;
+  std::optional<Index> thread;
+  std::string cubin;  // a file in the journal's folder, if the code has line information
+  std::string function;
+  uint64_t offset = 0;
+  bool strays_by_write = false;  // so that a stray read does not stand for it
+};
+
+struct BufferFacts {
+  std::string name;
+  Address address = 0;
+  uint64_t bytes = 0;
+  Space space = Space::device;
+  std::string device;
+  std::optional<std::pair<int64_t, int64_t>> at_fault;
+  std::optional<ScanResult> unwritten;  // its sample starts at the first byte at fault
+};
+
+struct Finding {
+  [[gnu::cold]] Finding(Check check, const Stack* stack, std::string message, std::string fix)
+      : check(check), severity(info(check).severity), stack(stack), message(std::move(message)), fix(std::move(fix)) {}
+
+  // Adds the buffer and its history.
+  Finding& about(const Allocation& allocation);
+  Finding& about(const Allocation& allocation, Address first, Address end);
+
+  Check check;
+  Severity severity;
+  const Stack* stack;
+  std::string message;
+  std::string fix;
+  std::vector<std::string> notes;
+  uint64_t occurrences = 1;
+  std::optional<uint64_t> launch;
+  std::optional<KernelPlace> kernel;
+  std::optional<BufferFacts> buffer;
+  const Stack* allocated_at = nullptr;
+  const Stack* last_written_at = nullptr;
+  const Stack* freed_at = nullptr;
+  const Stack* captured_at = nullptr;
+  const Stack* last_launch_at = nullptr;
+  const Stack* worker_stack = nullptr;
+  const Stack* raced_at = nullptr;
+  const Stack* noticed_at = nullptr;
+  const Stack* first_sent_at = nullptr;
+  std::optional<std::vector<std::string>> ranges;  // by default, those that are open when it is reported
+  std::vector<std::pair<std::string, const Stack*>> sites;
+};
+
+// "1 byte", "24 bytes".
+std::string count_of(uint64_t count, std::string_view noun);
+// "24 bytes", "1.5 MiB".
+std::string size_text(uint64_t bytes);
+// "12 us", "1.5 s".
+std::string time_text(double seconds);
+
+}  // namespace gpucheck

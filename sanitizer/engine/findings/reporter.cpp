@@ -1,0 +1,82 @@
+#include "engine/findings/reporter.hpp"
+
+#include <fmt/core.h>
+
+#include "engine/base/ranges.hpp"
+
+namespace gpucheck {
+namespace {
+
+// A program that keeps recovering from failures must not use up the ids that real faults need.
+constexpr size_t kMaxIdsForRetries = kMaxFindings / 16;
+
+}  // namespace
+
+void Reporter::report(Finding finding) {
+  if (const std::optional<size_t> id = record(finding, State::reported)) release(*id);
+}
+
+std::optional<size_t> Reporter::hold(Finding finding) { return record(finding, State::held); }
+
+std::optional<size_t> Reporter::record(Finding& finding, State state) {
+  const std::lock_guard lock(mutex_);
+  Tally& tally = sink_.tally();
+  const std::string subject =
+      (finding.kernel ? finding.kernel->name + (finding.kernel->strays_by_write ? "\nwrite" : "") : "") + '\n' +
+      (finding.buffer ? finding.buffer->name : "");
+  const Key key{finding.check, finding.severity, finding.stack, finding.allocated_at, subject};
+  const auto known = ids_.find(key);
+  if (known != ids_.end() &&
+      (entries_[known->second].state != State::withdrawn || entries_.size() >= kMaxIdsForRetries)) {
+    tally.finding_counts[known->second] += finding.occurrences;
+    return known->second;
+  }
+  if (entries_.size() == kMaxFindings) {
+    ++tally[Counter::findings_dropped];
+    return std::nullopt;
+  }
+  const size_t id = ids_[key] = entries_.size();
+  entries_.push_back({state, finding.severity});
+  tally.finding_counts[id] = finding.occurrences;
+  if (state == State::reported) count(finding.severity);
+  if (!finding.launch) finding.launch = tally[Counter::launches].load();
+  if (!finding.ranges) finding.ranges = current_ranges().names();
+  if (sink_.mark != nullptr && state == State::reported) {
+    sink_.mark(fmt::format("{}: {}", info(finding.check).name, finding.message));
+  }
+  sink_.finding(id, finding, state == State::held);
+  return id;
+}
+
+void Reporter::release(size_t id) {
+  const std::lock_guard lock(mutex_);
+  if (id >= entries_.size() || entries_[id].state == State::reported) return;
+  entries_[id].state = State::reported;
+  count(entries_[id].severity);
+  sink_.release(id);
+}
+
+void Reporter::withdraw(size_t id) {
+  const std::lock_guard lock(mutex_);
+  if (id >= entries_.size() || entries_[id].state != State::held) return;
+  entries_[id].state = State::withdrawn;
+  sink_.withdraw(id);
+}
+
+void Reporter::count(Severity severity) {
+  if (severity == Severity::error) ++sink_.tally()[Counter::errors];
+  if (severity == Severity::warning) ++sink_.tally()[Counter::warnings];
+}
+
+void Reporter::note(const std::string& text, bool is_gap) {
+  const std::lock_guard lock(mutex_);
+  if (notes_.insert(text).second) sink_.note(text, is_gap);
+}
+
+void Reporter::forget() {
+  ids_.clear();
+  entries_.clear();
+  notes_.clear();
+}
+
+}  // namespace gpucheck

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+
+#include "engine/findings/finding.hpp"
+#include "protocol/tally.hpp"
+#include "protocol/timeline_event.hpp"
+
+namespace gpucheck {
+
+struct Usage;
+
+// Where findings go: the journal, or a test's list.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+  virtual Tally& tally() = 0;
+  virtual void finding(size_t id, const Finding& finding, bool held) = 0;
+  virtual void release(size_t id) = 0;
+  virtual void withdraw(size_t id) = 0;
+  virtual void note(std::string_view text, bool is_gap) = 0;
+  virtual void usage(const Usage& usage) = 0;
+  virtual void label(uint16_t id, std::string_view text, const Stack* stack) = 0;
+  virtual void event(uint64_t index, const TimelineEvent& event) = 0;
+  // Whether the user has asked for the memory from this place to get no poison.
+  virtual bool spares(const Stack* allocation_site) = 0;
+
+  // Puts a mark on a profiler's timeline. Null when there is no profiler.
+  void (*mark)(const std::string& text) = nullptr;
+};
+
+// Makes one finding with a count out of the same fault many times over. Thread-safe.
+class Reporter {
+ public:
+  explicit Reporter(Sink& sink) : sink_(sink) {}
+
+  [[gnu::cold]] void report(Finding finding);
+
+  // For a failure that the program may yet handle. It is reported on `release`, or if the process dies first.
+  std::optional<size_t> hold(Finding finding);
+  void release(size_t id);
+  void withdraw(size_t id);
+
+  // Tells the summary, once, about something that was not checked, or that is no such gap.
+  [[gnu::cold]] void note(const std::string& text, bool is_gap = true);
+
+  // Starts afresh in the child of a fork.
+  void forget();
+  std::mutex& mutex() { return mutex_; }
+
+ private:
+  enum class State { reported, held, withdrawn };
+  struct Entry {
+    State state;
+    Severity severity;
+  };
+  using Key = std::tuple<Check, Severity, const Stack*, const Stack*, std::string>;
+
+  std::optional<size_t> record(Finding& finding, State state);
+  void count(Severity severity);
+
+  Sink& sink_;
+  std::mutex mutex_;
+  std::map<Key, size_t> ids_;
+  std::vector<Entry> entries_;
+  std::set<std::string> notes_;
+};
+
+}  // namespace gpucheck

@@ -1,0 +1,123 @@
+#include "engine/model/allocation_map.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace gpucheck {
+namespace {
+
+Allocation* find_in(const AllocationsByAddress& level, Address address) {
+  auto after = level.upper_bound(address);
+  if (after == level.begin()) return nullptr;
+  Allocation* candidate = (--after)->second.get();
+  return address < candidate->red_zone_end() ? candidate : nullptr;
+}
+
+// These two give the first entry that is left behind `end`.
+auto erase_until(AllocationsByAddress& level, AllocationsByAddress::iterator first, Address end) {
+  for (; first != level.end() && first->first < end; first = level.erase(first)) first->second->is_listed = false;
+  return first;
+}
+
+auto erase_overlapping(AllocationsByAddress& level, Address begin, Address end) {
+  auto first = level.lower_bound(begin);
+  if (first != level.begin() && std::prev(first)->second->red_zone_end() > begin) --first;
+  return erase_until(level, first, end);
+}
+
+}  // namespace
+
+void AllocationMap::mark_zones(const Allocation& allocation) {
+  const uint64_t first = allocation.address >> kZoneBits;
+  const uint64_t last = std::min(allocation.red_zone_end() >> kZoneBits, first + 64 * zones_.size());
+  for (uint64_t zone = first; zone <= last; ++zone) {
+    if (!may_hold(zone << kZoneBits)) zones_[zone / 64 % zones_.size()] |= uint64_t{1} << zone % 64;
+  }
+}
+
+void AllocationMap::insert(AllocationPtr allocation) {
+  AllocationsByAddress& level = level_of(*allocation);
+  const Address address = allocation->address;
+  const Address end = allocation->red_zone_end();
+  mark_zones(*allocation);
+  if (&level == &outer_ && !blocks_.empty()) erase_overlapping(blocks_, address, end);
+
+  // Allocators mostly hand out an address that was freed lately, and its entry is then taken over with no search.
+  AllocationPtr& known = recent(address);
+  if (known && known->is_listed && known->address == address && &level_of(*known) == &level) {
+    if (known->red_zone_end() < end) erase_until(level, std::next(known->listing), end);
+    known->is_listed = false;
+    allocation->listing = known->listing;
+  } else {
+    allocation->listing = level.try_emplace(erase_overlapping(level, address, end), address);
+  }
+  allocation->is_listed = true;
+  allocation->listing->second = allocation;
+  known = std::move(allocation);
+}
+
+Allocation* AllocationMap::search(Address address) const {
+  Allocation* found = find_in(blocks_, address);
+  if (found == nullptr) {
+    found = peek_outer(address);
+    if (!blocks_.empty()) return found;
+  }
+  if (found != nullptr) recent(address) = share(found);
+  return found;
+}
+
+Allocation* AllocationMap::peek_outer(Address address) const {
+  if (!may_hold(address)) return nullptr;
+  AllocationPtr& known = recent_outer_[address / kDevicePageBytes % recent_outer_.size()];
+  if (holds(known.get(), address)) return known.get();
+  Allocation* found = find_in(outer_, address);
+  if (found != nullptr) known = share(found);
+  return found;
+}
+
+// It keeps addresses, not references: a freed record that has been replaced gives its memory, still cached, to the
+// next.
+void AllocationMap::remember(Allocation& freed) {
+  freed.remembered_as = ++ever_remembered_;
+  remembered_.push_back(freed.address);
+  if (remembered_.size() <= kMaxRemembered) return;
+  const Allocation* oldest = peek_outer(remembered_.front());
+  if (oldest != nullptr && oldest->remembered_as == ever_remembered_ - kMaxRemembered) erase(*oldest);
+  remembered_.pop_front();
+}
+
+void AllocationMap::erase(const Allocation& allocation) {
+  AllocationsByAddress& level = level_of(allocation);
+  const auto entry = level.find(allocation.address);
+  if (entry == level.end() || entry->second.get() != &allocation) return;
+  if (allocation.is_pool) erase_blocks_of(allocation);
+  entry->second->is_listed = false;
+  level.erase(entry);
+}
+
+void AllocationMap::erase_blocks_of(const Allocation& pool) { erase_overlapping(blocks_, pool.address, pool.end()); }
+
+std::vector<AllocationPtr> AllocationMap::innermost(const std::function<bool(const Allocation&)>& wanted) const {
+  std::vector<AllocationPtr> found;
+  for (const auto& [address, allocation] : outer_) {
+    if (!allocation->is_pool) {
+      if (wanted(*allocation)) found.push_back(allocation);
+      continue;
+    }
+    for (auto block = blocks_.lower_bound(address); block != blocks_.end() && block->first < allocation->end();
+         ++block) {
+      if (wanted(*block->second)) found.push_back(block->second);
+    }
+  }
+  return found;
+}
+
+std::vector<AllocationPtr> AllocationMap::outer(const std::function<bool(const Allocation&)>& wanted) const {
+  std::vector<AllocationPtr> found;
+  for (const auto& [address, allocation] : outer_) {
+    if (wanted(*allocation)) found.push_back(allocation);
+  }
+  return found;
+}
+
+}  // namespace gpucheck

@@ -1,0 +1,118 @@
+// What a traced launch is given, and what it leaves behind. Plain data, shared by the host and the device.
+#pragma once
+
+#include <cstdint>
+
+#include "engine/base/extent.hpp"
+#include "engine/probes/poison.hpp"
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): device code
+namespace gpucheck {
+
+struct TraceRegion {
+  static constexpr uint32_t kMayHoldPoison = 1;
+  static constexpr uint32_t kFreed = 2;
+  static constexpr uint32_t kWritten = 4;  // set by the launch
+  static constexpr uint32_t kCountsWrites = 8;
+  static constexpr uint32_t kHeldRandomBits = 16;  // set by the launch, which loaded a word that is nearly a tag
+
+  Address begin;
+  Address end;
+  Address red_zone_end;
+  uint64_t chunks_read;  // set by the launch: a bit for every 2^chunk_shift bytes
+  uint32_t chunk_shift;
+  uint32_t flags;
+  uint64_t bytes_written;
+  uint64_t chunks_written;
+  CastPoison cast;
+};
+
+enum class HitKind : uint32_t {
+  outside,         // in no region
+  overrun,         // reaches into a red zone
+  freed,           // in a freed region
+  misaligned,      // which ends the launch
+  poison_wide,     // all poison, in a run too long to be padding
+  poison_narrow,   // all poison, in a short run
+  poison_lane,     // a vector load that uses a lane of poison, which is not the tail of an array
+  poison_partial,  // any other vector load with some words of poison
+};
+
+// The first access of one kind by one instruction to one region.
+struct TraceHit {
+  uint64_t pc;
+  Address address;
+  Address lowest;  // of all such accesses; these two are valid only if the launch ran to its end
+  Address highest;
+  uint32_t size;
+  uint32_t region;
+  uint32_t block[3];
+  uint32_t thread[3];
+  HitKind kind;
+  bool reads;
+  bool writes;
+  bool may_stop_short;  // a cp.async, of which the Sanitizer API did not say how much is only filled with zeros
+  bool is_lone;         // one word of poison, which random bits can equal
+  bool chance;          // the data around it looks like random bits
+  uint32_t slot;
+  uint32_t order;  // 1 for the launch's first hit, and 0 until the record is complete
+};
+
+// All zeros while it is empty, so `lowest` is kept inverted.
+struct HitSlot {
+  uint64_t key;
+  Address inverted_lowest;
+  Address highest;
+  uint32_t is_published;
+};
+
+// Accesses outside all regions and loads of poison are mostly harmless, so each has a table that is not the faults'.
+inline constexpr uint32_t kHitTables = 3;
+inline constexpr uint32_t kSlotsPerTable = 1024;
+inline constexpr uint32_t kTraceSlots = kHitTables * kSlotsPerTable;
+inline constexpr uint32_t kMaxTraceRegions = 24576;  // with the rest, they fill one device page
+inline constexpr uint32_t kTraceHints = 256;
+
+// What a launch stored after it had read poison, by the place of each byte among 8 aligned ones.
+struct StoredBytes {
+  uint8_t values[8];
+  uint8_t is_set[8];
+};
+
+// What became of the poison that a launch read.
+struct TraceEvidence {
+  uint64_t poison_bytes_read;
+  uint64_t poison_bytes_stored;
+  uint32_t poison_staged;  // in shared or local memory
+  uint32_t nan_stored;
+  uint32_t has_tensor_loads;
+  uint32_t hits_were_dropped;  // since their table was full
+  // For a cast.
+  uint32_t data_was_read;
+  StoredBytes nans;
+  StoredBytes others;
+};
+
+// In the place of its TraceData, for a graph that runs with patches but is not traced. Given none, they get garbage.
+inline constexpr Address kNoTraceData = 1;
+
+struct TraceSettings {
+  bool is_cast;          // a framework's kernel that only copies, into whatever type
+  bool knows_zero_fill;  // the Sanitizer API says how much of a cp.async is not read
+  bool reads_tensor_maps;
+};
+
+struct TraceData {
+  Tags tags;
+  TraceRegion* regions;  // sorted by address
+  TraceHit* hits;        // by `order`, in mapped host memory, which outlives the context
+  uint32_t region_count;
+  TraceSettings settings;
+  alignas(128) uint32_t hit_count;
+  TraceEvidence evidence;
+  alignas(128) uint32_t hints[kTraceHints];  // by instruction, the region that it last touched
+  HitSlot slots[kTraceSlots];
+};
+
+}  // namespace gpucheck
+// NOLINTEND(modernize-avoid-c-arrays)

@@ -1,0 +1,35 @@
+// What the host makes of the tables that a traced launch has filled.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/probes/trace_data.hpp"
+
+namespace gpucheck {
+
+struct TraceResult {
+  std::vector<TraceHit> hits;        // in the order in which they happened
+  std::vector<TraceRegion> regions;  // empty unless the launch ran to its end
+  TraceEvidence evidence{};
+};
+
+// `hits` may still be growing, unless the launch has `finished`. Only then are `data` and `regions` read.
+inline TraceResult read_trace(const TraceData& data, const TraceRegion* regions, std::span<const TraceHit> hits,
+                              bool finished) {
+  TraceResult result;
+  for (const TraceHit& recorded : finished ? hits.first(data.hit_count) : hits) {
+    if (__atomic_load_n(&recorded.order, __ATOMIC_ACQUIRE) == 0) continue;
+    TraceHit& hit = result.hits.emplace_back(recorded);
+    hit.lowest = finished ? ~data.slots[hit.slot].inverted_lowest : hit.address;
+    hit.highest = finished ? data.slots[hit.slot].highest : hit.address;
+    hit.chance |= finished && hit.is_lone && (regions[hit.region].flags & TraceRegion::kHeldRandomBits) != 0;
+  }
+  if (finished) {
+    result.regions.assign(regions, regions + data.region_count);
+    result.evidence = data.evidence;
+  }
+  return result;
+}
+
+}  // namespace gpucheck

@@ -1,0 +1,80 @@
+#include "intercept/cuda/allocating.hpp"
+
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "backend/cuda/waiting.hpp"
+#include "intercept/pools/pools.hpp"
+
+namespace gpucheck::cuda {
+namespace {
+
+// Longer than other waits, since giving up fails an allocation that might have succeeded without gpucheck.
+constexpr Seconds kOutOfMemoryWait{20};
+
+// True if there was anything to give back.
+bool give_back_quarantine(Call& call) {
+  Context* context = Contexts::get().current();
+  // Freeing waits for the device without limit, and what was freed in stream order may still be in use.
+  if (context == nullptr || !call.watches.memory.has_quarantine() || !Context::Idle(*context).wait(kOutOfMemoryWait))
+    return false;
+  const MemoryChange change;
+  const RelaxedCapture relaxed;
+  const std::vector<Address> released = call.watches.memory.release_quarantine(
+      [context](const Allocation& buffer, const void* /*lane*/) { return buffer.backend == context; });
+  for (const Address address : released) driver().cuMemFree(address);
+  // A pool returns its spare memory to the device only at a synchronization.
+  const std::shared_lock no_capture_begins(capture_gate);
+  if (captures == 0 && !released.empty()) driver().cuCtxSynchronize();
+  return !released.empty();
+}
+
+std::string describe_request(uint64_t bytes) {
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  const std::string request = bytes != 0 ? fmt::format("It asked for {}. ", size_text(bytes)) : "";
+  if (driver().cuMemGetInfo(&free_bytes, &total_bytes) != CUDA_SUCCESS) return request;
+  return fmt::format("{}The device has {} of {} free.", request, size_text(free_bytes), size_text(total_bytes));
+}
+
+}  // namespace
+
+CUresult allocate(Call& call, uint64_t bytes, uint64_t& red_zone, const std::function<CUresult(uint64_t)>& attempt) {
+  call.engine.use();
+  python::look_into_pool(call.watches, *call.stack());
+  CUresult status = attempt(red_zone);
+  if (status == CUDA_ERROR_OUT_OF_MEMORY) {
+    const bool had_red_zone = std::exchange(red_zone, 0) != 0;
+    if (give_back_quarantine(call) || had_red_zone) status = attempt(0);
+  }
+  if (status == CUDA_SUCCESS) {
+    call.watches.errors.allocation_succeeded(call.stack());
+  } else if (Call::is_own_failure(status)) {
+    const RelaxedCapture relaxed;
+    Failure failure = call.failure(Failure::Kind::allocation, status, describe_request(bytes));
+    if (status == CUDA_ERROR_OUT_OF_MEMORY) failure.device = Contexts::get().current();
+    call.watches.errors.failed(failure, call.stack());
+  }
+  return status;
+}
+
+CUresult allocate(Call& call, uint64_t bytes) {
+  uint64_t no_red_zone = 0;
+  return allocate(call, bytes, no_red_zone, [&](uint64_t /*red_zone*/) { return call.forward(); });
+}
+
+void add_with_blocking_fill(Call& call, Context& context, const Allocation& buffer) {
+  if (context.own_stream_stalled) {
+    const RelaxedCapture relaxed;
+    context.own_stream_stalled =
+        driver().cuStreamQuery(static_cast<CUstream>(context.own_queue().stream)) != CUDA_SUCCESS;
+  }
+  if (call.watches.memory.add(buffer, context.own_stream_stalled ? Queue{} : context.own_queue(),
+                              MemoryWatch::Fill::blocking))
+    return;
+  context.own_stream_stalled = true;
+  call.watches.session.reporter.note("Some allocations were not poisoned, because kernels kept the whole device busy.");
+}
+
+}  // namespace gpucheck::cuda

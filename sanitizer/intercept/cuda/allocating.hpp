@@ -1,0 +1,23 @@
+// What all hooks that allocate device memory share.
+#pragma once
+
+#include <functional>
+
+#include "intercept/cuda/driver_call.hpp"
+
+namespace gpucheck::cuda {
+
+// Calls `attempt` with the red zone to add. If memory is short, the quarantine gives way, and then the red zone, which
+// is set to 0. The outcome goes to the error watch.
+CUresult allocate(Call& call, uint64_t bytes, uint64_t& red_zone, const std::function<CUresult(uint64_t)>& attempt);
+
+// This thread's latest cuMemAlloc, and which of its calls that was.
+inline constinit thread_local std::pair<Address, uint64_t> latest_allocation;
+
+// For a call whose size cannot be changed.
+CUresult allocate(Call& call, uint64_t bytes);
+
+// For memory that is about to be handed to the program for use on any stream.
+void add_with_blocking_fill(Call& call, Context& context, const Allocation& buffer);
+
+}  // namespace gpucheck::cuda

@@ -1,0 +1,82 @@
+// What the hooks into cuBLAS and cuBLASLt have in common.
+#pragma once
+
+#include <cublas_api.h>
+
+#include <optional>
+#include <string_view>
+
+#include "engine/base/hook_scope.hpp"
+#include "engine/products/product.hpp"
+#include "intercept/cuda/covered_launches.hpp"
+#include "intercept/loader/hook_table.hpp"
+#include "process/engine.hpp"
+
+namespace gpucheck::cuda {
+
+// The cuBLAS that a call was meant for; a process may have loaded two.
+class BlasLibrary {
+ public:
+  explicit BlasLibrary(void* hooked_function) : hooked_(hooked_function) {}
+
+  // `name` must be a string literal, since it is cached by its address.
+  template <class Function>
+  Function* find(const char* name) const {
+    return reinterpret_cast<Function*>(find_symbol(name));
+  }
+
+ private:
+  void* find_symbol(const char* name) const;
+
+  void* hooked_;
+};
+
+// What a handler is given, and fills in.
+struct BlasCall {
+  explicit BlasCall(void* hooked_function) : library(hooked_function) {}
+
+  BlasLibrary library;
+  void* stream = nullptr;
+  Product product;
+};
+
+void* real_blas_function(const Hook& hook, const void* caller);
+
+inline std::string_view without_version(std::string_view symbol) { return symbol.substr(0, symbol.find("_v2")); }
+
+// Checks the operands, and says how the kernels that follow count. Empty if they are to be traced like any others.
+std::optional<Counter> check_blas_operation(std::string_view name, BlasCall& call);
+
+// A handler describes the call, or returns false if it cannot.
+template <auto Handler, Hook& kHook, class = decltype(Handler)>
+struct BlasThunk;
+
+template <auto Handler, Hook& kHook, class... Arguments>
+struct BlasThunk<Handler, kHook, bool (*)(BlasCall&, Arguments...)> {
+  static cublasStatus_t call(Arguments... arguments) {
+    const std::optional<Counter> outer = launches_covered_as;
+    void* real = nullptr;
+    try {
+      const HookScope scope;
+      real = real_blas_function(kHook, __builtin_return_address(0));
+      if (real != nullptr && !outer && !scope.nested()) {
+        if (BlasCall blas(real); Handler(blas, arguments...)) {
+          static const std::string_view name = without_version(kHook.symbol);
+          launches_covered_as = check_blas_operation(name, blas);
+        }
+      }
+    } catch (const std::exception& error) {
+      Engine::hook_failed(error);
+      launches_covered_as = outer;
+    }
+    if (real == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
+    const cublasStatus_t status = reinterpret_cast<cublasStatus_t (*)(Arguments...)>(real)(arguments...);
+    launches_covered_as = outer;
+    return status;
+  }
+};
+
+}  // namespace gpucheck::cuda
+
+#define GPUCHECK_BLAS_HOOK(symbol, library, handler) \
+  GPUCHECK_DEFINE_HOOK(BlasThunk, handler, symbol, nullptr, 0, false, library)

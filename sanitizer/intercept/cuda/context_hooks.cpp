@@ -1,0 +1,118 @@
+// The ends of contexts and modules, and the variables that modules hold.
+#include "intercept/cuda/driver_call.hpp"
+
+namespace gpucheck::cuda {
+namespace {
+
+std::mutex primaries_mutex;
+
+std::map<CUdevice, CUcontext>& primaries() {
+  static auto* const handles = new std::map<CUdevice, CUcontext>;
+  return *handles;
+}
+
+Context* known_context(CUcontext handle) {
+  if (Contexts::get().exiting()) return nullptr;
+  for (Context* context : Contexts::get().all()) {
+    if (context->handle() == handle) return context;
+  }
+  return nullptr;
+}
+
+Context* primary_of(CUdevice device) {
+  const std::lock_guard lock(primaries_mutex);
+  return known_context(primaries()[device]);
+}
+
+// Stream-ordered memory outlives its context, so what the quarantine holds of it must really be freed.
+void empty_quarantine(Call& call, Context& context) {
+  const auto is_owned = [&](const Allocation& buffer, const void*) { return buffer.backend == &context; };
+  const ContextScope scope(context.handle());
+  for (const Address address : call.watches.memory.release_quarantine(is_owned)) driver().cuMemFree(address);
+}
+
+CUresult end_context(Call& call, Context* context) {
+  if (context == nullptr) return call.forward();
+  Contexts::get().settle(*context);
+  empty_quarantine(call, *context);
+  const CUresult status = call.forward();
+  if (status == CUDA_SUCCESS) Contexts::get().destroyed(*context, call.stack());
+  return status;
+}
+
+CUresult destroy(Call& call, CUcontext handle) { return end_context(call, known_context(handle)); }
+
+CUresult reset_primary(Call& call, CUdevice device) { return end_context(call, primary_of(device)); }
+
+CUresult retain_primary(Call& call, CUcontext* handle, CUdevice device) {
+  const CUresult status = call.forward();
+  const std::lock_guard lock(primaries_mutex);
+  if (status == CUDA_SUCCESS) primaries()[device] = *handle;
+  return status;
+}
+
+// At exit this is cudart tidying up, and what the program left behind has still leaked.
+CUresult release_primary(Call& call, CUdevice device) {
+  Context* context = primary_of(device);
+  if (context == nullptr) return call.forward();
+  call.watches.session.collect();
+  const CUresult status = call.forward();
+  unsigned flags = 0;
+  int active = 1;
+  driver().cuDevicePrimaryCtxGetState(device, &flags, &active);
+  if (status == CUDA_SUCCESS && active == 0) Contexts::get().destroyed(*context, call.stack());
+  return status;
+}
+
+CUresult destroy_green(Call& call, CUgreenCtx /*context*/) {
+  const CUresult status = call.forward();
+  GreenContexts::get().forget();
+  return status;
+}
+
+CUresult unload(Call& call, void* /*module_or_library*/) {
+  if (Contexts::get().exiting()) return call.forward();
+  call.watches.session.collect();
+  const CUresult status = call.forward();
+  for (Context* context : Contexts::get().all()) {
+    context->kernels.forget_handles();
+    context->tracer.forget_unloaded();
+  }
+  call.watches.memory.forget([](const Allocation& buffer) { return buffer.allocator == Allocator::symbol; });
+  return status;
+}
+
+CUresult get_global(Call& call, CUdeviceptr* address, size_t* bytes, void* /*module_or_library*/, const char* name) {
+  const CUresult status = call.forward();
+  std::optional<Allocation> symbol =
+      status == CUDA_SUCCESS && address != nullptr ? driver_memory(*address) : std::nullopt;
+  if (!symbol || (bytes == nullptr && symbol->address != *address)) return status;
+  Session& session = call.watches.session;
+  symbol->address = *address;
+  if (bytes != nullptr) symbol->bytes = *bytes;
+  symbol->name = name;
+  symbol->judged = true;
+  symbol->backend = Contexts::get().current();
+  const std::lock_guard lock(session.mutex);
+  const AllocationPtr known = session.allocations.find(*address);
+  if (symbol->bytes != 0 && (!known || !known->is_live())) {
+    session.allocations.insert(std::make_shared<Allocation>(std::move(*symbol)));
+  }
+  return status;
+}
+
+}  // namespace
+
+GPUCHECK_HOOK("cuCtxDestroy", "_v2", 4000, destroy);
+GPUCHECK_HOOK("cuGreenCtxDestroy", "", 12040, destroy_green);
+GPUCHECK_HOOK("cuDevicePrimaryCtxRetain", "", 7000, retain_primary);
+GPUCHECK_HOOK("cuDevicePrimaryCtxRelease", "", 7000, release_primary);
+GPUCHECK_HOOK("cuDevicePrimaryCtxRelease", "_v2", 11000, release_primary);
+GPUCHECK_HOOK("cuDevicePrimaryCtxReset", "", 7000, reset_primary);
+GPUCHECK_HOOK("cuDevicePrimaryCtxReset", "_v2", 11000, reset_primary);
+GPUCHECK_HOOK("cuModuleUnload", "", 2000, unload);
+GPUCHECK_HOOK("cuLibraryUnload", "", 12000, unload);
+GPUCHECK_HOOK("cuModuleGetGlobal", "_v2", 3020, get_global);
+GPUCHECK_HOOK("cuLibraryGetGlobal", "", 12000, get_global);
+
+}  // namespace gpucheck::cuda

@@ -1,0 +1,203 @@
+#include "intercept/cuda/contexts.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <thread>
+
+#include "backend/cuda/waiting.hpp"
+#include "engine/base/hook_scope.hpp"
+#include "intercept/cuda/queues.hpp"
+#include "intercept/libc/fault_handler.hpp"
+
+namespace gpucheck::cuda {
+namespace {
+
+constexpr std::chrono::milliseconds kCollectPeriod{20};
+constexpr Seconds kLastWait{5};
+
+constinit std::atomic<bool> profiler_wanted{false};
+constinit std::atomic<bool> tracer_loaded{false};
+
+bool runs_under_nsight() {
+  constexpr auto kSigns = std::to_array(
+      {"NSYS_PROFILING_SESSION_ID", "NV_NSIGHT_INJECTION_PORT_BASE", "NV_COMPUTE_PROFILER_PERFWORKS_DIR"});
+  const char* injected = std::getenv("CUDA_INJECTION64_PATH");
+  return (injected != nullptr && std::strstr(injected, "libToolsInjection") != nullptr) ||
+         std::ranges::any_of(kSigns, [](const char* name) { return std::getenv(name) != nullptr; });
+}
+
+}  // namespace
+
+Contexts::Contexts(Engine& engine) : engine_(engine), process_(getpid()) {
+  std::string reason = profiler_wanted ? "the program started a profiler first" : "--trace=none was given";
+  if (runs_under_nsight()) {
+    reason = "it stepped aside for Nsight, since the two cannot coexist";
+  } else if (engine.options.trace != TraceMode::none && !profiler_wanted) {
+    api_ = load_patch_api(engine.options, reason);
+  }
+  tracer_loaded = api_ != nullptr;
+  engine.journal.tracer(api_ != nullptr, api_ != nullptr ? "" : reason);
+  engine.addresses.set_driver(driver_memory);
+}
+
+Contexts& Contexts::get() {
+  static auto* const contexts = new Contexts(Engine::get());
+  return *contexts;
+}
+
+Context* Contexts::current() {
+  CUcontext handle = nullptr;
+  return driver().cuCtxGetCurrent(&handle) == CUDA_SUCCESS ? find_or_create(handle) : nullptr;
+}
+
+Context* Contexts::of_stream(CUstream stream) {
+  if (is_default_stream(stream)) return current();
+  CUcontext handle = nullptr;
+  return driver().cuStreamGetCtx(stream, &handle) == CUDA_SUCCESS ? find_or_create(handle) : nullptr;
+}
+
+Context* Contexts::find_or_create(CUcontext handle) {
+  static thread_local Context* latest = nullptr;
+  if (handle == nullptr || exiting_) return nullptr;
+  if (latest != nullptr && latest->handle() == handle && !latest->destroyed) return latest;
+  if (CUcontext primary = GreenContexts::get().primary_of(handle)) return find_or_create(primary);
+
+  std::unique_lock lock(mutex_);
+  if (const auto known = contexts_.find(handle); known != contexts_.end()) return latest = known->second;
+  const ContextScope scope(handle);
+  const RelaxedCapture relaxed;
+  if (CUcontext primary = GreenContexts::get().ask_for_primary_of(handle)) {
+    lock.unlock();
+    return find_or_create(primary);
+  }
+  // A thread may still have a context current that was reset or destroyed.
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  if (driver().cuMemGetInfo(&free_bytes, &total_bytes) != CUDA_SUCCESS) return nullptr;
+  std::call_once(background_started_, &Contexts::start_background_work, this);
+  return latest = contexts_[handle] = new Context(handle, api_, engine_.session(), engine_.journal);
+}
+
+std::vector<Context*> Contexts::all() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Context*> live;
+  for (const auto& [handle, context] : contexts_) live.push_back(context);
+  return live;
+}
+
+void Contexts::make_way_for_profiler() {
+  if (profiler_wanted.exchange(true) || !tracer_loaded || getpid() != get().process_) return;
+  Contexts& contexts = get();
+  tracing_stopped = true;
+  for (Context* context : contexts.all()) {
+    const ContextScope scope(context->handle());
+    context->tracer.stop();
+  }
+  Session& session = contexts.engine_.session();
+  session.collect();
+  session.reporter.note(fmt::format(
+      "The tracer stepped aside for a profiler after launch {}, as the two cannot coexist. Later ones were not traced.",
+      session.launches()));
+  const std::lock_guard lock(contexts.mutex_);
+  std::exchange(contexts.api_, nullptr)->unsubscribe();
+}
+
+void Contexts::start_background_work() {
+  // Registered after cudart's and the driver's own handlers, so it runs while they still work.
+  std::atexit(at_exit);
+
+  // Findings must come out even if the program never calls CUDA again, and is then killed.
+  sigset_t all_signals;
+  sigset_t previous;
+  sigfillset(&all_signals);
+  pthread_sigmask(SIG_SETMASK, &all_signals, &previous);
+  std::thread([this, api = api_] {
+    const HookScope scope;
+    pthread_setname_np(pthread_self(), "gpucheck");
+    for (; !exiting_; std::this_thread::sleep_for(kCollectPeriod)) {
+      Engine::shielded([this] { engine_.session().collect(); });
+      if (api != nullptr) api->prune_callbacks();
+    }
+  }).detach();
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+}
+
+void Contexts::at_exit() {
+  Contexts& contexts = get();
+  const HookScope scope;
+  if (getpid() != contexts.process_ || scope.nested()) return;
+  for (Context* context : contexts.all()) Engine::shielded([&] { contexts.settle(*context); });
+  hold_faults_of_other_threads();
+  contexts.exiting_ = true;
+}
+
+void Contexts::settle(Context& context) {
+  const timespec limit{std::time(nullptr) + static_cast<time_t>(kLastWait.count())};
+  const bool is_alone = pthread_rwlock_timedwrlock(&MemoryChange::gate, &limit) == 0;
+  const std::unique_ptr<pthread_rwlock_t, int (*)(pthread_rwlock_t*)> gate(is_alone ? &MemoryChange::gate : nullptr,
+                                                                           pthread_rwlock_unlock);
+  Context::Idle idle(context);
+  if (is_alone && idle.wait(kLastWait)) {
+    if (const auto checks = engine_.watches.memory.verify_all(context.own_queue())) checks->wait(kLastWait);
+  } else if (is_sticky(idle.status())) {
+    failed(context, idle.status(), "a kernel", nullptr);
+  } else if (idle.status() == CUDA_ERROR_NOT_READY || captures != 0) {
+    engine_.session().count(Counter::checks_unfinished);
+    engine_.session().reporter.note("Work was still running when the program ended, and its checks were cut short.");
+  }
+  engine_.session().collect();
+  const std::lock_guard lock(engine_.session().mutex);
+  engine_.session().ledger.read_stopwatches();
+}
+
+void Contexts::destroyed(Context& context, const Stack* stack) {
+  {
+    const std::lock_guard lock(mutex_);
+    context.destroyed = true;
+    context.stopwatches.invalidate();
+    contexts_.erase(context.handle());
+  }
+  GreenContexts::get().forget();
+  engine_.watches.memory.context_ended(context, stack);
+  const std::lock_guard lock(engine_.session().mutex);
+  engine_.session().pending.judge_all(&context);
+  engine_.session().order.host_waited(engine_.session().order.everything(&context));
+  engine_.watches.traffic.flights.land_all();
+}
+
+void Contexts::failed(Context& context, CUresult status, const char* call, const Stack* stack) {
+  const LaunchEnd end = status == CUDA_ERROR_ILLEGAL_ADDRESS      ? LaunchEnd::bad_address
+                        : status == CUDA_ERROR_MISALIGNED_ADDRESS ? LaunchEnd::misaligned_address
+                                                                  : LaunchEnd::other_failure;
+  engine_.watches.launches.device_failed(context, {Failure::Kind::device, call, describe(status)}, end, stack);
+}
+
+std::optional<Allocation> driver_memory(Address address) {
+  unsigned type = 0;
+  unsigned managed = 0;
+  CUdeviceptr start = 0;
+  size_t bytes = 0;
+  auto wanted = std::to_array({CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                               CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE});
+  auto answers = std::to_array<void*>({&type, &managed, &start, &bytes});
+  if (driver().cuPointerGetAttributes(wanted.size(), wanted.data(), answers.data(), address) != CUDA_SUCCESS ||
+      type == 0) {
+    return std::nullopt;
+  }
+  const Space space = managed != 0 ? Space::managed : type == CU_MEMORYTYPE_HOST ? Space::pinned : Space::device;
+  return Allocation{.address = start, .bytes = bytes, .allocator = Allocator::symbol, .space = space, .judged = false};
+}
+
+Queue queue_for(void* stream, Backend* otherwise) {
+  auto* const handle = stream != nullptr ? static_cast<CUstream>(stream) : CU_STREAM_LEGACY;
+  if (is_capturing(handle) || Contexts::get().exiting()) return {nullptr, handle};
+  Backend* context = Contexts::get().of_stream(handle);
+  return {context != nullptr ? context : otherwise, handle};
+}
+
+}  // namespace gpucheck::cuda

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/probes/backend.hpp"
+#include "protocol/tally.hpp"
+
+namespace gpucheck::cuda {
+
+// Set while a library call whose operands were checked is launching its kernels. They need no trace, and count as this.
+inline thread_local std::optional<Counter> launches_covered_as;
+// The queue of that call.
+inline thread_local Queue covered_queue;
+
+}  // namespace gpucheck::cuda

@@ -1,0 +1,105 @@
+// What every hook into the driver has in common.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <optional>
+
+#include "engine/base/hook_scope.hpp"
+#include "intercept/cuda/contexts.hpp"
+#include "intercept/cuda/queues.hpp"
+#include "intercept/loader/hook_table.hpp"
+
+namespace gpucheck::cuda {
+
+// One call that the program made. A handler forwards it exactly once, unless it refuses it.
+class Call {
+ public:
+  template <class Forward>
+  Call(const Hook& hook, void* real, Forward& forward)
+      : engine(Engine::get()), watches(engine.watches), hook_(hook), real_(real), forward_(std::ref(forward)) {
+    ++made_by_thread;
+  }
+
+  CUresult forward() { return *(status_ = forward_()); }
+
+  // The arguments must have the exact types of the function's parameters.
+  template <class... Arguments>
+  CUresult forward_with(Arguments... arguments) {
+    return *(status_ = reinterpret_cast<CUresult (*)(Arguments...)>(real_)(arguments...));
+  }
+
+  CUstream stream(CUstream given = nullptr) const {
+    return given != nullptr ? given : hook_.per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+  }
+
+  const Stack* stack() { return stack_ != nullptr ? stack_ : stack_ = watches.session.stacks.capture(); }
+  const char* name() const { return hook_.base_name; }
+
+  // Whether the call's own arguments are to blame, and not a lost context or a driver that is shutting down.
+  static bool is_own_failure(CUresult status);
+  Failure failure(Failure::Kind kind, CUresult status, std::string detail = {}) const;
+
+  // Tells the watches that the host has waited, since `start`, for what `awaited` picks from the order.
+  template <class Pick>
+  void waited(Wait::Kind kind, Clock::time_point start, Pick awaited) {
+    const Interval interval{start, kind == Wait::Kind::query ? start : Clock::now()};
+    const Wait wait{kind, kind == Wait::Kind::query ? nullptr : stack(), interval};
+    if (kind != Wait::Kind::query) TrialRuns::host_waited();
+    const std::lock_guard lock(watches.session.mutex);
+    watches.traffic.waited(wait, awaited(watches.session.order));
+    watches.session.pending.judge_all();
+  }
+
+  // After a handler has thrown.
+  CUresult recover() { return status_ ? *status_ : forward(); }
+  CUresult finish(CUresult status);
+
+  static inline constinit thread_local uint64_t made_by_thread = 0;
+  Engine& engine;
+  Watches& watches;
+
+ private:
+  const Hook& hook_;
+  void* real_;
+  std::function<CUresult()> forward_;
+  std::optional<CUresult> status_;
+  const Stack* stack_ = nullptr;
+};
+
+// For a launch that the engine has no context for, as when the program is ending.
+CUresult forward_unchecked_launch(Call& call);
+
+void* real_driver_function(Hook& hook, const void* caller);
+
+template <auto Handler, Hook& kHook, class = decltype(Handler)>
+struct DriverThunk;
+
+template <auto Handler, Hook& kHook, class... Arguments>
+struct DriverThunk<Handler, kHook, CUresult (*)(Call&, Arguments...)> {
+  static CUresult call(Arguments... arguments) {
+    const HookScope scope;
+    void* real = real_driver_function(kHook, __builtin_return_address(0));
+    if (real == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
+    auto forward = [&] { return reinterpret_cast<CUresult (*)(Arguments...)>(real)(arguments...); };
+    if (scope.nested()) return forward();
+    Call call(kHook, real, forward);
+    try {
+      return call.finish(Handler(call, arguments...));
+    } catch (const std::exception& error) {
+      Engine::hook_failed(error);
+      return call.recover();
+    }
+  }
+};
+
+}  // namespace gpucheck::cuda
+
+// `name` is what cuGetProcAddress is asked for; with `version` appended, such as "_v2", it is the exported symbol.
+#define GPUCHECK_HOOK(name, version, since, handler) \
+  GPUCHECK_DEFINE_HOOK(DriverThunk, handler, name version, name, since, false, "libcuda.so.1")
+
+// Also hooks the twin, "_ptsz" or "_ptds", that programs with a default stream for each thread call.
+#define GPUCHECK_STREAM_HOOK(name, version, twin, since, handler) \
+  GPUCHECK_HOOK(name, version, since, handler);                   \
+  GPUCHECK_DEFINE_HOOK(DriverThunk, handler, name version twin, name, std::max(since, 7000), true, "libcuda.so.1")

@@ -1,0 +1,289 @@
+// Stream capture, and the life of an executable graph.
+#include "backend/cuda/graph_model.hpp"
+#include "backend/cuda/waiting.hpp"
+#include "intercept/cuda/driver_call.hpp"
+
+namespace gpucheck::cuda {
+namespace {
+
+// A graph that is replaced on every step is cloned only as often as the budget allows.
+constexpr uint32_t kFreeUpdates = 256;
+
+struct Graphs {
+  std::mutex mutex;
+  std::unordered_map<CUgraphExec, std::shared_ptr<GraphModel>> models;
+  std::atomic<uint32_t> updates{0};
+  Budget::Turn update_turn;
+};
+
+Graphs& graphs() {
+  static auto* const all = new Graphs;
+  return *all;
+}
+
+std::shared_ptr<GraphModel> model_of(CUgraphExec exec) {
+  const std::lock_guard lock(graphs().mutex);
+  const auto found = graphs().models.find(exec);
+  return found != graphs().models.end() ? found->second : nullptr;
+}
+
+// A graph's kernels may belong to any context.
+CUresult forward_unpatched(Call& call, const std::vector<Kernel*>* kernels = nullptr) {
+  std::vector<std::shared_lock<Tracer::Gate>> admitted;
+  for (Context* context : Contexts::get().all()) admitted.push_back(context->tracer.admit_graph(kernels));
+  return call.forward();
+}
+
+// For the calls that prepare a graph. They only try, since its launch takes off the patches that matter.
+CUresult prepare_unpatched(Call& call) {
+  std::vector<std::unique_lock<Tracer::Gate>> excluded;
+  for (Context* context : Contexts::get().all()) excluded.push_back(context->tracer.exclude_tracing());
+  return call.forward();
+}
+
+template <class... Rest>
+CUresult begin_capture(Call& call, CUstream stream, Rest... /*unused*/) {
+  call.engine.use();
+  Context* context = Contexts::get().of_stream(call.stream(stream));
+  const auto excluded = context != nullptr ? context->tracer.exclude_tracing() : std::unique_lock<Tracer::Gate>();
+  {
+    const std::lock_guard lock(capture_gate);
+    ++captures;
+  }
+  const CUresult status = call.forward();
+  if (status != CUDA_SUCCESS) --captures;
+  return status;
+}
+
+template <class... Rest>
+CUresult end_capture(Call& call, CUstream stream, Rest... /*unused*/) {
+  const bool was_capturing = is_capturing(call.stream(stream));
+  const CUresult status = call.forward();
+  if (was_capturing && !is_capturing(call.stream(stream))) --captures;
+  return status;
+}
+
+CUresult instantiate(Call& call, CUgraphExec* exec, CUgraph graph, uint64_t flags) {
+  Context* context = Contexts::get().current();
+  if ((flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0) {
+    tracing_stopped = true;
+    call.watches.session.reporter.note("Tracing stopped when the program made a graph for the device to launch.");
+  }
+  const CUresult status = prepare_unpatched(call);
+  if (status != CUDA_SUCCESS || context == nullptr) return status;
+  auto model = std::make_shared<GraphModel>(*context, call.watches.copies, graph, flags);
+  const std::lock_guard lock(graphs().mutex);
+  graphs().models[*exec] = std::move(model);
+  return status;
+}
+
+CUresult instantiate_with_log(Call& call, CUgraphExec* exec, CUgraph graph, CUgraphNode* /*failed*/, char* /*log*/,
+                              size_t /*log_bytes*/) {
+  return instantiate(call, exec, graph, 0);
+}
+
+CUresult instantiate_with_parameters(Call& call, CUgraphExec* exec, CUgraph graph,
+                                     CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
+  return instantiate(call, exec, graph, parameters != nullptr ? parameters->flags : 0);
+}
+
+CUresult destroy_graph(Call& call, CUgraphExec exec) {
+  std::unique_lock lock(graphs().mutex);
+  const auto model = graphs().models.extract(exec);
+  lock.unlock();
+  return call.forward();
+}
+
+// Forwards an update, and on success has `follow` bring the model along.
+template <class Follow>
+CUresult update_with(Call& call, CUgraphExec exec, Follow follow) {
+  const CUresult status = prepare_unpatched(call);
+  if (const auto model = status == CUDA_SUCCESS ? model_of(exec) : nullptr) {
+    const std::lock_guard lock(model->mutex);
+    const ContextScope scope(model->context.handle());
+    follow(*model);
+  }
+  return status;
+}
+
+template <class... Rest>
+CUresult update(Call& call, CUgraphExec exec, CUgraph graph, Rest... /*unused*/) {
+  Session& session = call.watches.session;
+  return update_with(call, exec, [&](GraphModel& model) {
+    std::unique_lock lock(session.mutex);
+    const bool follows = graphs().updates++ < kFreeUpdates || session.options.trace == TraceMode::all ||
+                         session.scan_budget.allows(graphs().update_turn, Seconds{200e-6});
+    lock.unlock();
+    follows ? model.update(graph) : model.retire();
+  });
+}
+
+template <auto kSetOnClone, class Parameters, class... Context>
+CUresult set_node(Call& call, CUgraphExec exec, CUgraphNode node, Parameters parameters, Context... /*unused*/) {
+  return update_with(call, exec, [&](GraphModel& model) {
+    model.update_node(node, [&](CUgraphNode in_clone) { return (driver().*kSetOnClone)(in_clone, parameters); });
+  });
+}
+
+CUresult set_unfollowed_node(Call& call, CUgraphExec exec, CUgraphNode /*node*/, const void* /*parameters*/) {
+  return update_with(call, exec, [](GraphModel& model) { model.retire(); });
+}
+
+CUresult enable_node(Call& call, CUgraphExec exec, CUgraphNode node, unsigned enabled) {
+  return update_with(call, exec, [&](GraphModel& model) { model.enable_node(node, enabled != 0); });
+}
+
+CUresult upload(Call& call, CUgraphExec /*exec*/, CUstream /*stream*/) { return prepare_unpatched(call); }
+
+class GraphLauncher : public Launcher {
+ public:
+  GraphLauncher(Call& call, GraphModel& model, Queue queue) : call_(call), model_(model), queue_(queue) {}
+
+  bool can_trace() override {
+    const GraphModel::Work& work = model_.work();
+    Tracer& tracer = model_.context.tracer;
+    const auto is_traceable = [&](const Kernel* kernel) { return tracer.can_trace(*kernel); };
+    if (!std::ranges::all_of(work.kernels, is_traceable)) return false;
+    if (model_.has_twin() && work.is_complete && queue_.backend == &model_.context) return true;
+    call_.watches.session.reporter.note(
+        "Some graphs were not traced: those with memory or conditional nodes, or after an update that cannot be "
+        "copied.");
+    return false;
+  }
+
+  bool run() override {
+    const GraphModel::Work& work = model_.work();
+    if (work.is_complete && model_.has_twin() && queue_.backend == &model_.context) {
+      // A traced kernel of the same module may be waiting for this graph. A twin can run with the patches on.
+      const auto launch_twin = [this] {
+        return model_.launch_twin(static_cast<CUstream>(queue_.stream)) == CUDA_SUCCESS;
+      };
+      if (model_.context.tracer.launch_if_patched(work.kernels, launch_twin)) return true;
+    }
+    return (status = forward_unpatched(call_, work.is_complete ? &work.kernels : nullptr)) == CUDA_SUCCESS;
+  }
+
+  // Launches of one graph run one after another even on different streams, so the twin waits for all earlier work.
+  std::shared_ptr<TraceTicket> run_traced(const TraceRequest& request) override {
+    auto* const stream = static_cast<CUstream>(queue_.stream);
+    const ContextScope scope(model_.context.handle(), stream);
+    bool twin_failed = false;
+    auto ticket = model_.context.tracer.trace(stream, model_.work().kernels, request, true, [&] {
+      twin_failed = model_.launch_twin(stream) != CUDA_SUCCESS;
+      return !twin_failed;
+    });
+    if (twin_failed) model_.give_up_twin();
+    return ticket;
+  }
+
+  std::vector<std::pair<std::string, const Stack*>> capture_sites() const override {
+    std::vector<std::pair<std::string, const Stack*>> sites;
+    for (const Kernel* kernel : model_.work().kernels) sites.emplace_back(kernel->name, kernel->captured_at);
+    return sites;
+  }
+
+  CUresult status = CUDA_SUCCESS;
+
+ private:
+  Call& call_;
+  GraphModel& model_;
+  Queue queue_;
+};
+
+// A graph may also record any event.
+void note_unknown_work(Watches& watches, Queue queue) {
+  const std::lock_guard lock(watches.session.mutex);
+  watches.traffic.unknown_work_queued(queue);
+  watches.session.order.forget_events();
+}
+
+CUresult launch_graph(Call& call, CUgraphExec exec, CUstream stream) {
+  Watches& watches = call.engine.use().watches;
+  const Queue queue = queue_for(call.stream(stream));
+  const std::shared_ptr<GraphModel> model = model_of(exec);
+  if (queue.backend == nullptr && Contexts::get().exiting()) {
+    for (Context* context : Contexts::get().all()) context->tracer.stop();
+    return forward_unchecked_launch(call);
+  }
+  if (queue.backend == nullptr) return call.forward();
+
+  CUresult status = CUDA_SUCCESS;
+  if (!model) {
+    watches.session.count(Counter::launches);
+    watches.session.count(Counter::launches_skipped);
+    note_unknown_work(watches, queue);
+    status = forward_unpatched(call);
+  } else {
+    const std::lock_guard lock(model->mutex);
+    const GraphModel::Work& work = model->work();
+    if (work.deals_with_host || !work.is_complete) note_unknown_work(watches, queue);
+    std::vector<CopyWatch::Plan> plans;
+    for (Copy copy : work.copies) {
+      copy.queue = queue;
+      copy.in_graph = true;
+      plans.push_back(watches.copies.plan(copy, call.stack()));
+    }
+    GraphLauncher launcher(call, *model, queue);
+    if (work.kernels.empty() && work.is_complete) {
+      launcher.run();
+    } else {
+      watches.launches.launch({pointer_to(model->identity), "", work.blocks,
+                               work.threads / std::max<uint64_t>(work.blocks, 1), work.arguments, queue, true},
+                              launcher, call.stack());
+    }
+    status = launcher.status;
+    for (CopyWatch::Plan& plan : plans) {
+      if (status != CUDA_SUCCESS) break;
+      watches.copies.before(plan);
+      watches.copies.after(plan);
+    }
+  }
+  if (Call::is_own_failure(status)) watches.errors.failed(call.failure(Failure::Kind::launch, status), call.stack());
+  return status;
+}
+
+constexpr auto begin_capture_to_graph =
+    begin_capture<CUgraph, const CUgraphNode*, const CUgraphEdgeData*, size_t, CUstreamCaptureMode>;
+constexpr auto begin_recapture = begin_capture<CUstreamCaptureMode, CUgraph, void*, void*>;
+constexpr auto update_11 = update<CUgraphNode*, CUgraphExecUpdateResult*>;
+constexpr auto set_kernel = set_node<&Driver::cuGraphKernelNodeSetParams, const CUDA_KERNEL_NODE_PARAMS*>;
+constexpr auto set_copy = set_node<&Driver::cuGraphMemcpyNodeSetParams, const CUDA_MEMCPY3D*, CUcontext>;
+constexpr auto set_memset = set_node<&Driver::cuGraphMemsetNodeSetParams, const CUDA_MEMSET_NODE_PARAMS*, CUcontext>;
+constexpr auto set_host = set_node<&Driver::cuGraphHostNodeSetParams, const CUDA_HOST_NODE_PARAMS*>;
+constexpr auto set_record_event = set_node<&Driver::cuGraphEventRecordNodeSetEvent, CUevent>;
+constexpr auto set_wait_event = set_node<&Driver::cuGraphEventWaitNodeSetEvent, CUevent>;
+constexpr auto set_any = set_node<&Driver::cuGraphNodeSetParams, CUgraphNodeParams*>;
+
+}  // namespace
+
+GPUCHECK_STREAM_HOOK("cuStreamBeginCapture", "", "_ptsz", 10000, begin_capture<>);
+GPUCHECK_STREAM_HOOK("cuStreamBeginCapture", "_v2", "_ptsz", 10010, begin_capture<CUstreamCaptureMode>);
+GPUCHECK_STREAM_HOOK("cuStreamBeginCaptureToGraph", "", "_ptsz", 12030, begin_capture_to_graph);
+GPUCHECK_STREAM_HOOK("cuStreamBeginRecaptureToGraph", "", "_ptsz", 13030, begin_recapture);
+GPUCHECK_STREAM_HOOK("cuStreamBeginCaptureToCig", "", "_ptsz", 13010, begin_capture<void*>);
+GPUCHECK_STREAM_HOOK("cuStreamEndCapture", "", "_ptsz", 10000, end_capture<CUgraph*>);
+GPUCHECK_STREAM_HOOK("cuStreamEndCaptureToCig", "", "_ptsz", 13010, end_capture<>);
+GPUCHECK_HOOK("cuGraphInstantiate", "", 10000, instantiate_with_log);
+GPUCHECK_HOOK("cuGraphInstantiate", "_v2", 11000, instantiate_with_log);
+GPUCHECK_HOOK("cuGraphInstantiateWithFlags", "", 11040, instantiate);
+GPUCHECK_STREAM_HOOK("cuGraphInstantiateWithParams", "", "_ptsz", 12000, instantiate_with_parameters);
+GPUCHECK_HOOK("cuGraphExecDestroy", "", 10000, destroy_graph);
+GPUCHECK_HOOK("cuGraphExecUpdate", "", 10020, update_11);
+GPUCHECK_HOOK("cuGraphExecUpdate", "_v2", 12000, update<CUgraphExecUpdateResultInfo*>);
+GPUCHECK_HOOK("cuGraphExecKernelNodeSetParams", "", 10010, set_unfollowed_node);
+GPUCHECK_HOOK("cuGraphExecKernelNodeSetParams", "_v2", 12000, set_kernel);
+GPUCHECK_HOOK("cuGraphExecMemcpyNodeSetParams", "", 10020, set_copy);
+GPUCHECK_HOOK("cuGraphExecMemsetNodeSetParams", "", 10020, set_memset);
+GPUCHECK_HOOK("cuGraphExecHostNodeSetParams", "", 10020, set_host);
+GPUCHECK_HOOK("cuGraphExecEventRecordNodeSetEvent", "", 11010, set_record_event);
+GPUCHECK_HOOK("cuGraphExecEventWaitNodeSetEvent", "", 11010, set_wait_event);
+GPUCHECK_HOOK("cuGraphExecNodeSetParams", "", 12020, set_any);
+GPUCHECK_HOOK("cuGraphExecChildGraphNodeSetParams", "", 11010, set_unfollowed_node);
+GPUCHECK_HOOK("cuGraphExecBatchMemOpNodeSetParams", "", 11070, set_unfollowed_node);
+GPUCHECK_HOOK("cuGraphExecExternalSemaphoresSignalNodeSetParams", "", 11020, set_unfollowed_node);
+GPUCHECK_HOOK("cuGraphExecExternalSemaphoresWaitNodeSetParams", "", 11020, set_unfollowed_node);
+GPUCHECK_HOOK("cuGraphNodeSetEnabled", "", 11060, enable_node);
+GPUCHECK_STREAM_HOOK("cuGraphUpload", "", "_ptsz", 11010, upload);
+GPUCHECK_STREAM_HOOK("cuGraphLaunch", "", "_ptsz", 10000, launch_graph);
+
+}  // namespace gpucheck::cuda

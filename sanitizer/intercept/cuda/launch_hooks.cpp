@@ -1,0 +1,205 @@
+// Every way to launch a kernel.
+#include <fmt/core.h>
+
+#include <array>
+#include <boost/core/demangle.hpp>
+
+#include "backend/cuda/waiting.hpp"
+#include "intercept/cuda/covered_launches.hpp"
+#include "intercept/cuda/driver_call.hpp"
+
+namespace gpucheck::cuda {
+namespace {
+
+struct Geometry {
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  unsigned shared_bytes;
+
+  uint64_t blocks() const { return uint64_t{grid[0]} * grid[1] * grid[2]; }
+  uint64_t threads() const { return uint64_t{block[0]} * block[1] * block[2]; }
+};
+
+bool is_filtered_out(Kernel& kernel, Session& session) {
+  if (!session.options.filters_kernels()) return false;
+  std::call_once(kernel.filtered, [&] {
+    kernel.is_wanted = session.options.wants_kernel(kernel.name, boost::core::demangle(kernel.name.c_str()));
+    if (!kernel.is_wanted) session.reporter.note("Some kernels were not traced, because of the kernel filters.");
+  });
+  return !kernel.is_wanted;
+}
+
+class KernelLauncher : public Launcher {
+ public:
+  KernelLauncher(Call& call, Context& context, Kernel& kernel, CUstream stream, bool has_dynamic_shared)
+      : call_(call), context_(context), kernel_(kernel), stream_(stream), has_dynamic_shared_(has_dynamic_shared) {}
+
+  bool can_trace() override {
+    Session& session = call_.watches.session;
+    const bool is_trial = care == TrialRuns::Care::untouched || (care == TrialRuns::Care::timed && kernel_.was_traced);
+    return (!is_trial || session.traces_all) && context_.tracer.can_trace(kernel_) &&
+           !is_filtered_out(kernel_, session);
+  }
+
+  bool can_stage() const override { return has_dynamic_shared_ || kernel_.has_private_memory; }
+
+  bool run() override {
+    auto admitted = context_.tracer.admit(kernel_.module);
+    status = call_.forward();
+    if (status == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES || status == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) {
+      // The patches may still be on, if the device was busy.
+      admitted.unlock();
+      const std::vector kernels{&kernel_};
+      admitted = context_.tracer.admit_graph(&kernels);
+      status = call_.forward();
+    }
+    // The patches need registers, which a cooperative or very wide launch may not have to spare.
+    if (status == CUDA_SUCCESS && failed_with_patches_) {
+      kernel_.untraceable = true;
+      call_.watches.session.reporter.note("Some kernels were too large to launch with the tracer, and ran without it.");
+    }
+    return status == CUDA_SUCCESS;
+  }
+
+  std::shared_ptr<TraceTicket> run_traced(const TraceRequest& request) override {
+    return context_.tracer.trace(stream_, std::array{&kernel_}, request, false, [this] {
+      status = call_.forward();
+      failed_with_patches_ = status != CUDA_SUCCESS;
+      kernel_.was_traced = true;
+      return status == CUDA_SUCCESS;
+    });
+  }
+
+  CUresult status = CUDA_SUCCESS;
+  TrialRuns::Care care = TrialRuns::Care::none;
+
+ private:
+  Call& call_;
+  Context& context_;
+  Kernel& kernel_;
+  CUstream stream_;
+  bool has_dynamic_shared_;
+  bool failed_with_patches_ = false;
+};
+
+std::string describe_launch(const Geometry& geometry, const Kernel& kernel) {
+  const auto& [grid, block, shared_bytes] = geometry;
+  const auto attribute = [&](CUfunction_attribute which) {
+    int value = 0;
+    driver().cuFuncGetAttribute(&value, which, kernel.function);
+    return static_cast<unsigned>(value);
+  };
+  const unsigned max_threads = attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  const unsigned max_shared = attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  std::string cause;
+  if (geometry.blocks() == 0 || geometry.threads() == 0) {
+    cause = " No dimension may be 0.";
+  } else if (grid[1] > 65535 || grid[2] > 65535) {
+    cause = " A grid's y and z stop at 65535.";
+  } else if (block[2] > 64) {
+    cause = " A block's z stops at 64.";
+  } else if (max_threads != 0 && geometry.threads() > max_threads) {
+    cause = fmt::format(" This kernel takes at most {} threads in a block.", max_threads);
+  } else if (max_threads != 0 && shared_bytes > max_shared) {
+    cause = fmt::format(" This kernel takes at most {} bytes, unless cudaFuncSetAttribute raises that.", max_shared);
+  }
+  return fmt::format("The grid was ({}, {}, {}) and the block ({}, {}, {}), with {} of dynamic shared memory.{}",
+                     grid[0], grid[1], grid[2], block[0], block[1], block[2], count_of(shared_bytes, "byte"), cause);
+}
+
+CUresult launch(Call& call, CUfunction handle, const Geometry& geometry, CUstream given, void** values, void** extra) {
+  Watches& watches = call.engine.use().watches;
+  CUstream stream = call.stream(given);
+  const bool captured = is_capturing(stream);
+  Context* context = captured ? Contexts::get().current()
+                     : launches_covered_as && covered_queue.stream == stream
+                         ? static_cast<Context*>(covered_queue.backend)
+                         : Contexts::get().of_stream(stream);
+  if (context == nullptr || handle == nullptr) return forward_unchecked_launch(call);
+  // A default stream's context is the current one.
+  std::optional<ContextScope> scope;
+  if (!is_default_stream(stream)) scope.emplace(context->handle());
+  Kernel& kernel = context->kernels.find(handle);
+  KernelLauncher launcher(call, *context, kernel, stream, geometry.shared_bytes != 0);
+  if (launches_covered_as && !captured) {
+    launcher.run();
+    watches.session.count(Counter::launches);
+    watches.session.count(*launches_covered_as);
+    return launcher.status;
+  }
+
+  Arguments arguments;
+  kernel.read_arguments(values, extra, arguments);
+  if (captured) {
+    kernel.captured_at = call.stack();
+    launcher.status = call.forward();
+  } else {
+    launcher.care = watches.trials.launching(*call.stack(), kernel.role);
+    // Taking patches off waits for the device, which cannot be done behind this kernel.
+    if (kernel.role == TrialRuns::Role::delays) context->tracer.exclude_tracing();
+    watches.launches.launch({&kernel, kernel.name, geometry.blocks(), geometry.threads(), arguments, {context, stream}},
+                            launcher, call.stack());
+  }
+  if (launcher.status == CUDA_SUCCESS && !watches.errors.holds_any()) return CUDA_SUCCESS;
+  const ErrorWatch::LaunchIdentity identity{&kernel, arguments.pointer_hash()};
+  if (launcher.status == CUDA_SUCCESS) {
+    watches.errors.launch_succeeded(identity);
+  } else if (Call::is_own_failure(launcher.status)) {
+    Failure failure = call.failure(Failure::Kind::launch, launcher.status, describe_launch(geometry, kernel));
+    failure.call = "a kernel launch";
+    failure.kernel = kernel.name;
+    watches.errors.launch_failed(failure, call.stack(), identity);
+  }
+  return launcher.status;
+}
+
+CUresult launch_kernel(Call& call, CUfunction kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                       unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream,
+                       void** values, void** extra) {
+  return launch(call, kernel, {{grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes}, stream, values,
+                extra);
+}
+
+CUresult launch_cooperative(Call& call, CUfunction kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                            unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                            CUstream stream, void** values) {
+  return launch_kernel(call, kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, values,
+                       nullptr);
+}
+
+CUresult launch_configured(Call& call, const CUlaunchConfig* config, CUfunction kernel, void** values, void** extra) {
+  if (config == nullptr) return call.forward();
+  return launch_kernel(call, kernel, config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX,
+                       config->blockDimY, config->blockDimZ, config->sharedMemBytes, config->hStream, values, extra);
+}
+
+// The oldest calls keep the block's shape and the arguments in the driver, so their launches are told apart by place.
+template <class... Stream>
+CUresult launch_grid(Call& call, CUfunction kernel, int width, int height, Stream... stream) {
+  const Geometry geometry{{static_cast<unsigned>(width), static_cast<unsigned>(height), 1}, {1, 1, 1}, 0};
+  return launch(call, kernel, geometry, call.stream(stream...), nullptr, nullptr);
+}
+
+CUresult launch_one_block(Call& call, CUfunction kernel) { return launch_grid(call, kernel, 1, 1); }
+
+CUresult launch_on_many_devices(Call& call, CUDA_LAUNCH_PARAMS* /*launches*/, unsigned /*count*/, unsigned /*flags*/) {
+  Session& session = call.engine.use().session();
+  session.count(Counter::launches);
+  session.count(Counter::launches_skipped);
+  const CUresult status = call.forward();
+  if (Call::is_own_failure(status))
+    call.watches.errors.failed(call.failure(Failure::Kind::launch, status), call.stack());
+  return status;
+}
+
+}  // namespace
+
+GPUCHECK_STREAM_HOOK("cuLaunchKernel", "", "_ptsz", 4000, launch_kernel);
+GPUCHECK_STREAM_HOOK("cuLaunchKernelEx", "", "_ptsz", 11060, launch_configured);
+GPUCHECK_STREAM_HOOK("cuLaunchCooperativeKernel", "", "_ptsz", 9000, launch_cooperative);
+GPUCHECK_HOOK("cuLaunchCooperativeKernelMultiDevice", "", 9000, launch_on_many_devices);
+GPUCHECK_HOOK("cuLaunch", "", 2000, launch_one_block);
+GPUCHECK_HOOK("cuLaunchGrid", "", 2000, launch_grid<>);
+GPUCHECK_HOOK("cuLaunchGridAsync", "", 2000, launch_grid<CUstream>);
+
+}  // namespace gpucheck::cuda

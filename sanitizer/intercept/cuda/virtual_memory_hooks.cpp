@@ -1,0 +1,169 @@
+// Virtual memory management. Physical memory keeps its bytes from one mapping to the next, so it is poisoned only when
+// it first becomes writable, and only if nothing else can have reached it.
+
+#include "backend/cuda/waiting.hpp"
+#include "intercept/cuda/allocating.hpp"
+
+namespace gpucheck::cuda {
+namespace {
+
+using MemoryHandle = CUmemGenericAllocationHandle;
+
+struct VirtualMemory {
+  struct Physical {
+    CUmemLocation location;
+    bool untouched = true;
+    int mappings = 0;
+  };
+  struct Mapping {
+    uint64_t bytes;
+    std::shared_ptr<Physical> physical;  // null for an import
+    const Stack* stack;
+  };
+
+  std::mutex mutex;
+  std::map<MemoryHandle, std::shared_ptr<Physical>> created;
+  std::map<Address, Mapping> awaiting_access;
+};
+
+VirtualMemory& virtual_memory() {
+  static auto* const memory = new VirtualMemory;
+  return *memory;
+}
+
+CUresult create(Call& call, MemoryHandle* handle, size_t bytes, const CUmemAllocationProp* properties,
+                unsigned long long /*flags*/) {
+  const CUresult status = allocate(call, bytes);
+  const std::lock_guard lock(virtual_memory().mutex);
+  if (status == CUDA_SUCCESS) {
+    virtual_memory().created[*handle] = std::make_shared<VirtualMemory::Physical>(properties->location);
+  }
+  return status;
+}
+
+CUresult release(Call& call, MemoryHandle handle) {
+  {
+    const std::lock_guard lock(virtual_memory().mutex);
+    virtual_memory().created.erase(handle);
+  }
+  return call.forward();
+}
+
+CUresult share_physical(Call& call, MemoryHandle handle) {
+  {
+    const std::lock_guard lock(virtual_memory().mutex);
+    const auto found = virtual_memory().created.find(handle);
+    if (found != virtual_memory().created.end()) found->second->untouched = false;
+  }
+  return call.forward();
+}
+
+CUresult export_handle(Call& call, void* /*shareable*/, MemoryHandle handle, CUmemAllocationHandleType /*type*/,
+                       unsigned long long /*flags*/) {
+  return share_physical(call, handle);
+}
+
+CUresult bind_multicast(Call& call, MemoryHandle /*group*/, size_t /*group_offset*/, MemoryHandle handle,
+                        size_t /*offset*/, size_t /*bytes*/, unsigned long long /*flags*/) {
+  return share_physical(call, handle);
+}
+
+// For a multicast group or a fabric's endpoint, through which other devices then write.
+template <class Target>
+CUresult bind_physical_on_device(Call& call, Target /*target*/, CUdevice /*device*/, size_t /*target_offset*/,
+                                 MemoryHandle handle, size_t /*offset*/, size_t /*bytes*/,
+                                 unsigned long long /*flags*/) {
+  return share_physical(call, handle);
+}
+
+CUresult map(Call& call, CUdeviceptr address, size_t bytes, size_t /*offset*/, MemoryHandle handle,
+             unsigned long long /*flags*/) {
+  const CUresult status = call.forward();
+  if (status != CUDA_SUCCESS) return status;
+  const Stack* stack = call.stack();
+  const std::lock_guard lock(virtual_memory().mutex);
+  const auto found = virtual_memory().created.find(handle);
+  const auto physical = found != virtual_memory().created.end() ? found->second : nullptr;
+  if (physical && ++physical->mappings > 1) physical->untouched = false;
+  virtual_memory().awaiting_access[address] = {bytes, physical, stack};
+  return status;
+}
+
+std::vector<std::pair<Address, VirtualMemory::Mapping>> take_mappings(Address address, size_t bytes) {
+  const std::lock_guard lock(virtual_memory().mutex);
+  auto& waiting = virtual_memory().awaiting_access;
+  const auto first = waiting.lower_bound(address);
+  const auto last = waiting.lower_bound(address + bytes);
+  std::vector<std::pair<Address, VirtualMemory::Mapping>> taken(first, last);
+  waiting.erase(first, last);
+  return taken;
+}
+
+CUresult set_access(Call& call, CUdeviceptr address, size_t bytes, const CUmemAccessDesc* grants, size_t count) {
+  const CUresult status = call.forward();
+  if (status != CUDA_SUCCESS) return status;
+  call.engine.use();
+  Context* context = Contexts::get().current();
+  const auto is_our_device = [&](const CUmemLocation& location) {
+    return context != nullptr && location.type == CU_MEM_LOCATION_TYPE_DEVICE && location.id == context->device();
+  };
+  const auto ours =
+      std::find_if(grants, grants + count, [&](const auto& grant) { return is_our_device(grant.location); });
+  const bool writable = ours != grants + count && ours->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+  if (ours != grants + count && !writable) {
+    call.watches.memory.forget([&](const Allocation& buffer) { return buffer.address - address < bytes; });
+  }
+
+  for (const auto& [start, mapping] : take_mappings(address, bytes)) {
+    const bool is_local = writable && mapping.physical && is_our_device(mapping.physical->location);
+    const bool on_host = mapping.physical && mapping.physical->location.type != CU_MEM_LOCATION_TYPE_DEVICE;
+    const Allocation buffer{.address = start,
+                            .bytes = mapping.bytes,
+                            .allocator = Allocator::mapped,
+                            .space = on_host ? Space::pinned : Space::device,
+                            .backend = is_local ? context : nullptr,
+                            .judged = is_local,
+                            .allocated_at = mapping.stack};
+    // A framework's mappings are a pool, whose blocks are filled one by one.
+    if (is_local && mapping.physical->untouched && mapping.stack->origin == Origin::program) {
+      add_with_blocking_fill(call, *context, buffer);
+    } else {
+      call.watches.memory.add(buffer, {}, MemoryWatch::Fill::none);
+    }
+  }
+  return status;
+}
+
+CUresult unmap(Call& call, CUdeviceptr address, size_t bytes) {
+  const MemoryChange change;
+  take_mappings(address, bytes);
+  MemoryWatch& memory = call.engine.use().watches.memory;
+  std::vector<AllocationPtr> parts;
+  for (Address at = address; at < address + bytes; at = parts.back()->end()) {
+    parts.push_back(memory.plan_free(at, Allocator::mapped, call.stack()).buffer);
+    if (!parts.back()) break;
+  }
+  const CUresult status = call.forward();
+  if (status != CUDA_SUCCESS) return status;
+  for (const AllocationPtr& part : parts) {
+    if (part) memory.retire(part, {}, call.stack(), std::nullopt);
+  }
+  if (!parts.empty() && !parts.back()) {
+    memory.forget([&](const Allocation& buffer) { return buffer.is_live() && buffer.address - address < bytes; });
+  }
+  return status;
+}
+
+}  // namespace
+
+GPUCHECK_HOOK("cuMemCreate", "", 10020, create);
+GPUCHECK_HOOK("cuMemRelease", "", 10020, release);
+GPUCHECK_HOOK("cuMemExportToShareableHandle", "", 10020, export_handle);
+GPUCHECK_HOOK("cuMulticastBindMem", "", 12010, bind_multicast);
+GPUCHECK_HOOK("cuMulticastBindMem", "_v2", 13010, bind_physical_on_device<MemoryHandle>);
+GPUCHECK_HOOK("cuLogicalEndpointBindMem", "", 13030, bind_physical_on_device<uint32_t>);
+GPUCHECK_HOOK("cuMemMap", "", 10020, map);
+GPUCHECK_HOOK("cuMemSetAccess", "", 10020, set_access);
+GPUCHECK_HOOK("cuMemUnmap", "", 10020, unmap);
+
+}  // namespace gpucheck::cuda

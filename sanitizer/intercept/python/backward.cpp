@@ -1,0 +1,75 @@
+// PyTorch runs the backward pass on threads of its own, so their stacks are continued with the pending backward() call.
+#include <sys/prctl.h>
+
+#include <array>
+
+#include "engine/base/hook_scope.hpp"
+#include "engine/base/real_symbols.hpp"
+#include "process/engine.hpp"
+
+// torch::autograd::Engine::execute. The name spells out the parameters, so a version with others is not intercepted.
+#define GPUCHECK_AUTOGRAD_EXECUTE \
+  "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_"
+
+namespace gpucheck::python {
+namespace {
+
+using Execute = void*(void* result, void* self, const void* roots, const void* inputs, bool keep_graph,
+                      bool create_graph, bool accumulate, const void* outputs);
+
+// It is never cleared, since the workers run nothing between two calls.
+constinit std::atomic<const Stack*> latest_call{nullptr};
+
+bool is_autograd_worker() {
+  static thread_local const bool is_worker = [] {
+    std::array<char, 16> name{};
+    prctl(PR_GET_NAME, name.data());
+    return std::string_view(name.data()).starts_with("pt_autograd");
+  }();
+  return is_worker;
+}
+
+Ranges& latest_ranges() {
+  static auto* const ranges = new Ranges;
+  return *ranges;
+}
+constinit std::mutex ranges_mutex;
+
+Ranges pending_ranges() {
+  if (!is_autograd_worker()) return {};
+  const std::lock_guard lock(ranges_mutex);
+  return latest_ranges();
+}
+
+const Stack* pending_call() { return is_autograd_worker() ? latest_call.load() : nullptr; }
+
+[[gnu::noinline]] Execute* begin_backward(const void* caller) noexcept {
+  const HookScope scope;
+  // A worker starts a pass of its own to recompute a checkpoint, and still works for the outer call.
+  if (Engine* engine = Engine::if_in_use(); engine != nullptr && !is_autograd_worker()) {
+    latest_call = engine->session().stacks.capture();
+    engine->session().stacks.set_client_lookup(pending_call);
+    Ranges ranges = current_ranges();
+    const std::lock_guard lock(ranges_mutex);
+    latest_ranges() = std::move(ranges);
+    set_client_ranges(pending_ranges);
+  }
+  static void* const real = [caller] {
+    void* found = symbol_near(caller, GPUCHECK_AUTOGRAD_EXECUTE);
+    return found != nullptr ? found : real_dlsym()(RTLD_NEXT, GPUCHECK_AUTOGRAD_EXECUTE);
+  }();
+  return reinterpret_cast<Execute*>(real);
+}
+
+}  // namespace
+
+GPUCHECK_EXPORT Execute execute_backward __asm__(GPUCHECK_AUTOGRAD_EXECUTE);
+
+// PyTorch's exceptions pass through here. It must own no object, or unwinding would enter the engine's own C++ runtime.
+void* execute_backward(void* result, void* self, const void* roots, const void* inputs, bool keep_graph,
+                       bool create_graph, bool accumulate, const void* outputs) {
+  return begin_backward(__builtin_return_address(0))(result, self, roots, inputs, keep_graph, create_graph, accumulate,
+                                                     outputs);
+}
+
+}  // namespace gpucheck::python

@@ -1,0 +1,195 @@
+// A thread's own frames cannot change while it is in native code, and they keep their code objects alive. So they are
+// read in place, without the GIL, which the thread may have released and must not wait for.
+#include "intercept/python/frames.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <memory>
+
+#include "intercept/python/cpython.hpp"
+
+namespace gpucheck::python {
+namespace {
+
+// Byte offsets into CPython's private structures, which stay fixed within a minor version.
+struct Layout {
+  std::string_view version;
+  int minor;
+  int thread_cframe;  // -1 where a version lacks the field
+  int thread_frame;
+  int cframe_frame;
+  int cframe_previous;
+  int frame_previous;
+  int frame_code;
+  int frame_instruction;
+  int frame_entry_mark;
+  int code_instructions;
+  int code_file;
+  int code_name;
+  int ascii_text;
+  int compact_text;
+};
+
+constexpr auto kLayouts = std::to_array<Layout>({
+    {"3.10.", 10, 48, 24, -1, 8, 24, 32, 96, -1, -1, 104, 112, 48, 72},
+    {"3.11.", 11, 56, -1, 8, 16, 48, 32, 56, 68, 184, 112, 128, 48, 72},
+    {"3.12.", 12, 56, -1, 0, 8, 8, 0, 56, 70, 192, 112, 128, 40, 56},
+    {"3.13.", 13, -1, 72, -1, -1, 8, 0, 56, 70, 200, 112, 128, 40, 56},
+});
+constexpr int kObjectType = 8;
+constexpr int kTypeDeallocator = 48;
+constexpr int kStringLength = 16;
+constexpr int kStringState = 32;
+constexpr uint8_t kOwnedByCStack = 3;
+
+template <class T = Address>
+T field(Address object, int offset) {
+  T value;
+  std::memcpy(&value, pointer_to(object + offset), sizeof value);
+  return value;
+}
+
+// A new code object often takes the address of one just freed, so fingerprints include a count of deaths there.
+constinit std::array<std::atomic<uint32_t>, 1 << 14> code_deaths{};
+void (*deallocate_code)(void*) = nullptr;
+constinit bool reading = false;
+
+std::atomic<uint32_t>& deaths_at(Address code) { return code_deaths[hash_step(0, code) % code_deaths.size()]; }
+
+void on_code_death(void* code) {
+  deaths_at(address_of(code)).fetch_add(1, std::memory_order_relaxed);
+  deallocate_code(code);
+}
+
+void append_utf8(std::string& text, uint32_t character) {
+  const bool is_escaped_byte = character >= 0xDC80 && character <= 0xDCFF;  // of a file name that was not UTF-8
+  const int tail = character < 0x80 || is_escaped_byte ? 0 : character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
+  text += static_cast<char>(tail == 0 ? character : 0xFF80 >> tail | character >> 6 * tail);
+  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | (character >> 6 * i & 0x3F));
+}
+
+class CPython : public Interpreter {
+ public:
+  explicit CPython(const Layout& layout) : layout_(layout) {}
+
+  // False if the interpreter lacks something that is needed.
+  bool start() {
+    if (is_finalizing_ == nullptr) is_finalizing_ = find_symbol<int()>("_Py_IsFinalizing");
+    if (this_thread_ == nullptr || line_at_ == nullptr || is_finalizing_ == nullptr || code_type_ == 0) return false;
+    deallocate_code = std::exchange(*pointer_to<void (*)(void*)>(code_type_ + kTypeDeallocator), on_code_death);
+    return true;
+  }
+
+  uint64_t fingerprint(size_t depth) const override {
+    uint64_t hash = 0;
+    walk(
+        depth,
+        [&](Address code, int offset) {
+          const uint64_t deaths = deaths_at(code).load(std::memory_order_relaxed);
+          hash = hash_step(hash_step(hash, code), deaths << 32 | static_cast<uint32_t>(offset));
+        },
+        [](Address /*anchor*/) {});
+    return hash;
+  }
+
+  std::vector<Call> calls(size_t depth) const override {
+    std::vector<Call> calls;
+    size_t anchored = 0;
+    walk(
+        depth,
+        [&](Address code, int offset) {
+          const int line = line_at_(code, offset);
+          if (line <= 0) return;  // a trampoline of the interpreter's
+          calls.push_back({{text_of(field(code, layout_.code_name)), text_of(field(code, layout_.code_file)),
+                            static_cast<uint32_t>(line)},
+                           UINT64_MAX});
+        },
+        [&](Address anchor) {
+          while (anchored < calls.size()) calls[anchored++].anchor = anchor;
+        });
+    return calls;
+  }
+
+ private:
+  // One native call of the evaluation loop runs one frame or, since 3.11, several. After those, `on_anchor` gets the
+  // address of a variable of that call.
+  template <class OnFrame, class OnAnchor>
+  void walk(size_t depth, OnFrame on_frame, OnAnchor on_anchor) const {
+    // Finalization frees the state of daemon threads while they may still be in native code.
+    const Address thread = is_finalizing_() != 0 ? 0 : this_thread_();
+    if (thread == 0) return;
+    Address cframe = layout_.thread_cframe >= 0 ? field(thread, layout_.thread_cframe) : 0;
+    Address frame = layout_.thread_frame >= 0 ? field(thread, layout_.thread_frame)
+                    : cframe != 0             ? field(cframe, layout_.cframe_frame)
+                                              : 0;
+    for (; frame != 0 && depth != 0; frame = field(frame, layout_.frame_previous)) {
+      if (layout_.minor >= 12 && field<uint8_t>(frame, layout_.frame_entry_mark) == kOwnedByCStack) {
+        on_anchor(frame);
+        continue;
+      }
+      const Address code = field(frame, layout_.frame_code);
+      if (code == 0 || field(code, kObjectType) != code_type_) return;
+      on_frame(code, instruction_offset(frame, code));
+      --depth;
+      const bool is_entry =
+          layout_.minor == 10 || (layout_.minor == 11 && field<bool>(frame, layout_.frame_entry_mark));
+      if (is_entry && cframe != 0) on_anchor(std::exchange(cframe, field(cframe, layout_.cframe_previous)));
+    }
+  }
+
+  int instruction_offset(Address frame, Address code) const {
+    if (layout_.minor == 10) return 2 * field<int>(frame, layout_.frame_instruction);
+    return static_cast<int>(field(frame, layout_.frame_instruction) - code - layout_.code_instructions);
+  }
+
+  std::string text_of(Address string) const {
+    const auto state = field<uint32_t>(string, kStringState);
+    const uint32_t width = state >> 2 & 7;
+    const bool is_compact = (state & 0x20) != 0;
+    const bool is_ascii = (state & 0x40) != 0;
+    // An instance of a subclass of str keeps its characters apart, and points to them.
+    const Address characters = !is_compact ? field(string, layout_.compact_text)
+                                           : string + (is_ascii ? layout_.ascii_text : layout_.compact_text);
+    std::string text;
+    for (uint64_t i = 0; characters != 0 && width <= 4 && i < field<uint64_t>(string, kStringLength); ++i) {
+      uint32_t character = 0;
+      std::memcpy(&character, pointer_to(characters + i * width), width);
+      append_utf8(text, character);
+    }
+    return text;
+  }
+
+  const Layout layout_;
+  Address (*this_thread_)() = find_symbol<Address()>("PyGILState_GetThisThreadState");
+  int (*line_at_)(Address, int) = find_symbol<int(Address, int)>("PyCode_Addr2Line");
+  int (*is_finalizing_)() = find_symbol<int()>("Py_IsFinalizing");
+  Address code_type_ = address_of(find_symbol<void>("PyCode_Type"));
+};
+
+}  // namespace
+
+std::optional<std::string> read_frames_for(StackTable& stacks) {
+  auto* const get_version = find_symbol<const char*()>("Py_GetVersion");
+  if (get_version == nullptr) return std::nullopt;
+  const std::string_view version = get_version();
+  const auto* layout =
+      std::ranges::find_if(kLayouts, [&](const Layout& row) { return version.starts_with(row.version); });
+  // The free-threaded build and the one that traces references have larger object headers.
+  const bool is_usual_build = find_symbol<void>("_Py_MergeZeroLocalRefcount") == nullptr &&
+                              find_symbol<void>("PyModule_Create2TraceRefs") == nullptr;
+  auto python = layout != kLayouts.end() && is_usual_build ? std::make_unique<CPython>(*layout) : nullptr;
+  reading = python && python->start();
+  if (!reading) {
+    return fmt::format("Stacks have no Python frames: this is Python {}, and gpucheck knows 3.10 to 3.13 with the GIL.",
+                       version.substr(0, version.find(' ')));
+  }
+  stacks.set_interpreter(python.release());
+  return std::nullopt;
+}
+
+bool frames_are_read() { return reading; }
+
+}  // namespace gpucheck::python

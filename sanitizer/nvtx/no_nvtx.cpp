@@ -1,9 +1,0 @@
-#include "nvtx/injection.hpp"
-
-namespace gpucheck::nvtx {
-
-std::optional<std::string> take_over(Session& /*session*/) {
-  return "NVTX ranges were not seen, since gpucheck was built without NVTX.";
-}
-
-}  // namespace gpucheck::nvtx
