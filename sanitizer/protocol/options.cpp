@@ -148,7 +148,7 @@ void set_checks(Options& options, std::string_view value) {
 std::string checks_text(const Options& options) {
   std::string text = "all";
   for (const CheckInfo& row : kChecks) {
-    if (!options.wants(row.check)) text += fmt::format(",-{}", row.name);
+    if (!options.wants(row.check())) text += fmt::format(",-{}", row.name);
   }
   return text;
 }

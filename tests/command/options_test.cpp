@@ -31,9 +31,9 @@ TEST_CASE("--strict moves only what is at its default", "[options]") {
 
 TEST_CASE("--checks picks checks, or leaves some out", "[options]") {
   const Options only = parse_options(to_text(parse_options("--checks 'Leak, bad-copy,'")));
-  CHECK((only.wants(Check::leak) && only.wants(Check::bad_copy) && !only.wants(Check::uninit_read)));
+  CHECK((only.wants("leak"_check) && only.wants("bad-copy"_check) && !only.wants("uninit-read"_check)));
   const Options without = parse_options("--checks -leak");
-  CHECK((!without.wants(Check::leak) && without.wants(Check::uninit_read)));
+  CHECK((!without.wants("leak"_check) && without.wants("uninit-read"_check)));
   CHECK_THROWS_AS(parse_options("--checks=leaks"), OptionError);
 }
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 COMMAND = Path(__file__).resolve().parents[2] / "tools/gpucheck"
 LAYERS = ["base", "collect", "symbolize", "triage", "render", "run", "doctor", "cli"]
-
 # The doctor's probe is a program of its own, which loads the driver and the tracer as the engine does.
 FOR_PROBE = {"backend/cuda/embedded.hpp", "backend/cuda/tracer_library.hpp"}
 
@@ -19,4 +18,5 @@ class Layers(unittest.TestCase):
             below = LAYERS[: LAYERS.index(source.relative_to(COMMAND).parts[0]) + 1]
             allowed = FOR_PROBE if source.parent.name == "probe" else set()
             for header in re.findall(r'^#include "(\w+/.*)"', source.read_text(), re.MULTILINE):
-                self.assertTrue(header.split("/")[0] in [*below, "protocol"] or header in allowed, f"{source} includes {header}")
+                is_below = header.split("/")[0] in [*below, "protocol"]
+                self.assertTrue(is_below or header in allowed, f"{source} includes {header}")

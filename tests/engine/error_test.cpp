@@ -78,10 +78,10 @@ TEST_CASE_METHOD(Rig, "Endless recoveries leave room for a real fault", "[errors
 
 TEST_CASE_METHOD(Rig, "A repeated fault is one finding, and those past the limit are counted", "[errors]") {
   Reporter& reporter = watches.session.reporter;
-  for (int i = 0; i < 1000; ++i) reporter.report({Check::bad_free, site(0), "", ""});
+  for (int i = 0; i < 1000; ++i) reporter.report({"bad-free"_check, site(0), "", ""});
   CHECK(sink.findings.size() == 1);
   CHECK(sink.tally().finding_counts[0] == 1000);
-  for (size_t i = 1; i < kMaxFindings + 5; ++i) reporter.report({Check::bad_free, site(i), "", ""});
+  for (size_t i = 1; i < kMaxFindings + 5; ++i) reporter.report({"bad-free"_check, site(i), "", ""});
   CHECK(sink.findings.size() == kMaxFindings);
   CHECK(count(Counter::findings_dropped) == 5);
 }

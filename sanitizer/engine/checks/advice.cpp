@@ -74,7 +74,7 @@ std::optional<Advice> redundant_transfer(const Waste& waste, Redundancy kind, co
   const std::string_view noun = kind == Redundancy::unchanged_download ? "download"
                                 : kind == Redundancy::round_trip       ? "transfer"
                                                                        : "upload";
-  auto advice = advise(Check::redundant_transfer, waste, kTransferThreshold,
+  auto advice = advise("redundant-transfer"_check, waste, kTransferThreshold,
                        fmt::format(fmt::runtime(message), count_of(waste.cost.calls, noun)), fix);
   if (advice && first_sent_at != waste.stack) advice->finding.first_sent_at = first_sent_at;
   return advice;
@@ -83,7 +83,7 @@ std::optional<Advice> redundant_transfer(const Waste& waste, Redundancy kind, co
 std::optional<Advice> redundant_sync(const Waste& waste, Stall kind, Seconds waited) {
   const auto& [message, fix] = kStallWords[static_cast<size_t>(kind)];
   auto advice =
-      advise(Check::redundant_sync, waste, kWaitThreshold, fmt::format(fmt::runtime(message), waste.cost.calls), fix);
+      advise("redundant-sync"_check, waste, kWaitThreshold, fmt::format(fmt::runtime(message), waste.cost.calls), fix);
   if (advice && !waste.is_emulated) {
     advice->finding.notes.push_back(
         fmt::format("The waits took {}. The cost is the part that the host's next work could have overlapped.",
@@ -112,7 +112,7 @@ std::optional<Advice> small_transfers(Waste waste, Activity kind, std::optional<
   if (waste.cost.time < time / 2) return std::nullopt;
   const std::string_view noun = is_upload(kind) ? "uploads" : is_download(kind) ? "downloads" : "copies";
   auto advice = advise(
-      Check::small_transfers, waste, kSmallCopyThreshold,
+      "small-transfers"_check, waste, kSmallCopyThreshold,
       fmt::format("{} {} of about {} each could be a few large ones", calls, noun, count_of(bytes / calls, "byte")),
       "gather the pieces in one array and copy that; cudaMemcpy2D takes rows with gaps between them.");
   if (!advice) return advice;

@@ -8,7 +8,7 @@ namespace {
 constexpr const char* kTimingNote = "This follows from the program's own ordering, even if this run was lucky.";
 
 Finding race(const Stack* stack, std::string message, std::string fix) {
-  Finding finding(Check::async_race, stack, std::move(message), std::move(fix));
+  Finding finding("async-race"_check, stack, std::move(message), std::move(fix));
   finding.notes.emplace_back(kTimingNote);
   return finding;
 }

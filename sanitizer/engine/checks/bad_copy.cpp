@@ -11,25 +11,25 @@ std::optional<Finding> check_side(const CopySide& side, const CopyPlace& place, 
   const std::string_view role = is_source ? "source" : "destination";
   const Allocation* buffer = place.allocation.get();
   if (buffer != nullptr && !buffer->is_live()) {
-    return Finding(Check::use_after_free, stack, fmt::format("the {} of a {} was already freed", role, noun),
+    return Finding("use-after-free"_check, stack, fmt::format("the {} of a {} was already freed", role, noun),
                    fmt::format("free the buffer after the last {} that uses it.", noun))
         .about(*buffer);
   }
   if (side.claim == Claim::host && place.space() == Space::device) {
     return Finding(
-               Check::bad_copy, stack,
+               "bad-copy"_check, stack,
                fmt::format("the direction of a copy says that its {} is on the host, but it is on the device", role),
                "correct the direction or swap the two pointers; cudaMemcpyDefault works the direction out.")
         .about(*buffer);
   }
   if (side.claim == Claim::device && place.space() == Space::pageable) {
-    return Finding(Check::bad_copy, stack,
+    return Finding("bad-copy"_check, stack,
                    fmt::format("the {} of a {} should be on the device, but {:#x} is not device memory", role, noun,
                                side.extent.address),
                    "pass the device pointer here, and check the direction and the order of the arguments.");
   }
   if (buffer != nullptr && buffer->judged && side.extent.end() > place.usable_end) {
-    return Finding(Check::bad_copy, stack,
+    return Finding("bad-copy"_check, stack,
                    fmt::format("a {} of {} runs {} past the end of its {}", noun, count_of(side.extent.bytes(), "byte"),
                                count_of(side.extent.end() - place.usable_end, "byte"), role),
                    "compare the size and the offset with the allocation's; both count bytes, not elements.")
@@ -56,7 +56,7 @@ std::optional<Finding> check_copy(const CopySide& to, const CopyPlace& to_place,
   if (to.claim == Claim::opaque || from.claim == Claim::opaque || !overlap(to.extent, from.extent)) return std::nullopt;
 
   Finding finding(
-      Check::bad_copy, stack,
+      "bad-copy"_check, stack,
       fmt::format("the source and the destination of a copy of {} overlap", count_of(to.extent.bytes(), "byte")),
       "copy through a second buffer; CUDA has no memmove.");
   if (to_place.allocation) {

@@ -34,28 +34,28 @@ bool frees(Allocator deallocator, Allocator allocator) {
 Finding bad_free(Address address, const Allocation* buffer, Allocator deallocator, const Stack* stack) {
   const std::string_view used = deallocator_name(deallocator);
   if (buffer == nullptr) {
-    return {Check::bad_free, stack, fmt::format("{} was given {:#x}, which is not a live allocation", used, address),
+    return {"bad-free"_check, stack, fmt::format("{} was given {:#x}, which is not a live allocation", used, address),
             "free only what the matching allocator returned, and start pointers as null."};
   }
   if (buffer->freed_by_reset) {
-    return Finding(Check::bad_free, stack, "a buffer was freed after a reset of its device had already freed it",
+    return Finding("bad-free"_check, stack, "a buffer was freed after a reset of its device had already freed it",
                    "free it before cudaDeviceReset. Members and locals are destroyed after the body that resets.")
         .about(*buffer);
   }
   if (!buffer->is_live()) {
-    return Finding(Check::bad_free, stack, "a buffer was freed twice",
+    return Finding("bad-free"_check, stack, "a buffer was freed twice",
                    "give the buffer one owner: make its class move-only, or set the pointer to null when it is freed.")
         .about(*buffer);
   }
   if (address != buffer->address && frees(deallocator, buffer->allocator)) {
-    return Finding(Check::bad_free, stack,
+    return Finding("bad-free"_check, stack,
                    fmt::format("{} was given a pointer {} into a buffer", used,
                                count_of(address - buffer->address, "byte")),
                    "free the pointer that the allocator returned.")
         .about(*buffer);
   }
   const std::string_view right = deallocator_name(buffer->allocator);
-  return Finding(Check::bad_free, stack, fmt::format("{} was given memory that it cannot free", used),
+  return Finding("bad-free"_check, stack, fmt::format("{} was given memory that it cannot free", used),
                  right.empty() ? "do not free it; it lives as long as its module or its owner."
                                : fmt::format("free it with {}.", right))
       .about(*buffer);

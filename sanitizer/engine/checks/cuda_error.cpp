@@ -27,7 +27,7 @@ std::string fix_for(Failure::Kind kind) {
 }  // namespace
 
 Finding cuda_error(const Failure& failure, const Stack* stack) {
-  Finding finding(failure.kind == Failure::Kind::bad_transfer ? Check::bad_copy : Check::cuda_error, stack,
+  Finding finding(failure.kind == Failure::Kind::bad_transfer ? "bad-copy"_check : "cuda-error"_check, stack,
                   fmt::format("{} failed with {}", failure.call, failure.error), fix_for(failure.kind));
   if (!failure.detail.empty()) finding.notes.push_back(failure.detail);
   if (const auto* cause = setup::cause_of(failure.status, std::getenv("CUDA_VISIBLE_DEVICES") != nullptr)) {

@@ -10,7 +10,7 @@ namespace gpucheck {
 inline Finding host_pointer(std::string message, const Allocation* heap_block, bool device_reads_pageable,
                             const Stack* stack) {
   Finding finding(
-      Check::host_pointer, stack, std::move(message),
+      "host-pointer"_check, stack, std::move(message),
       "copy the data to the device and pass that pointer. A struct that is copied keeps its host pointers.");
   if (device_reads_pageable) {
     finding.severity = Severity::advice;

@@ -48,7 +48,7 @@ class Judge {
     const std::string_view pointer = is_poison                      ? "a pointer that was never written"
                                      : hit.address < kNullPageBytes ? "a null pointer"
                                                                     : "a pointer to no allocation";
-    return {Finding(Check::out_of_bounds, launch_.stack,
+    return {Finding("out-of-bounds"_check, launch_.stack,
                     fmt::format("a kernel {} {} through {} ({:#x})", verb_of(hit), count_of(hit.size, "byte"), pointer,
                                 hit.address),
                     "check that the pointer was set, and that its allocation succeeded."),
@@ -58,7 +58,7 @@ class Judge {
  private:
   AccessFault out_of_bounds(const TraceHit& hit, const AllocationPtr& buffer, Address first, Address end) const {
     const bool before = first < buffer->address;
-    Finding finding(Check::out_of_bounds, launch_.stack,
+    Finding finding("out-of-bounds"_check, launch_.stack,
                     fmt::format("a kernel {} {} {} of a buffer", verb_of(hit), count_of(hit.size, "byte"),
                                 before ? "before the start" : "past the end"),
                     "check the index against the buffer's size, also in the threads of the last block.");
@@ -67,7 +67,7 @@ class Judge {
   }
 
   AccessFault use_after_free(const TraceHit& hit, const AllocationPtr& buffer, Address first, Address end) const {
-    Finding finding(Check::use_after_free, launch_.stack,
+    Finding finding("use-after-free"_check, launch_.stack,
                     fmt::format("a kernel {} memory that was freed", verb_of(hit)),
                     "keep the buffer until its last use. A graph keeps the addresses that it was built with.");
     return {finding.about(*buffer, first, std::min(end, buffer->end())), hit, buffer};
@@ -75,7 +75,7 @@ class Judge {
 
   std::optional<AccessFault> judge_misaligned(const TraceHit& hit) const {
     if (end_ != LaunchEnd::misaligned_address) return std::nullopt;
-    Finding finding(Check::cuda_error, launch_.stack,
+    Finding finding("cuda-error"_check, launch_.stack,
                     fmt::format("a kernel {} {} at a misaligned address ({:#x})", verb_of(hit),
                                 count_of(hit.size, "byte"), hit.address),
                     "keep each value at a multiple of its size: pad the layout, or move it with memcpy.");
@@ -187,7 +187,7 @@ class Judge {
                                              is_scratch, launch_.is_cast, launch_.sees_staging});
     if (use == PoisonUse::harmless || buffer->reported_launch == launch_.number) return std::nullopt;
 
-    Finding finding(Check::uninit_read, launch_.stack,
+    Finding finding("uninit-read"_check, launch_.stack,
                     buffer->name.empty() ? fmt::format("a kernel {} memory that was never written", verb_of(hit))
                                          : fmt::format("`{}` was read by a kernel before it was written", buffer->name),
                     is_from_python(*buffer) ? "write the whole array first, or make it with zeros rather than empty."
@@ -216,7 +216,7 @@ std::vector<AccessFault> check_kernel_accesses(Session& session, const TracedLau
     KernelPlace& kernel = fault.finding.kernel.emplace(ticket.locate(fault.hit.pc));
     kernel.block = std::to_array(fault.hit.block);
     kernel.thread = std::to_array(fault.hit.thread);
-    kernel.strays_by_write = fault.hit.writes && fault.finding.check != Check::uninit_read;
+    kernel.strays_by_write = fault.hit.writes && fault.finding.check != "uninit-read"_check;
     // An unrolled loop makes the same mistake in many instructions.
     const auto kind_of = [](const AccessFault& each) {
       return std::tie(each.finding.check, each.buffer, each.use, each.finding.kernel->name,

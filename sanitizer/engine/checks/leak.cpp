@@ -27,7 +27,7 @@ std::vector<std::vector<AllocationPtr>> by_site(const std::vector<AllocationPtr>
 Finding leak_of(const std::vector<AllocationPtr>& buffers, std::string_view what_happened) {
   uint64_t bytes = 0;
   for (const AllocationPtr& buffer : buffers) bytes += buffer->bytes;
-  Finding finding(Check::leak, buffers.front()->allocated_at,
+  Finding finding("leak"_check, buffers.front()->allocated_at,
                   fmt::format("{} in {} from here {}", count_of(bytes, "byte"), count_of(buffers.size(), "allocation"),
                               what_happened),
                   "free each buffer when it is done with, or allocate it once and reuse it.");

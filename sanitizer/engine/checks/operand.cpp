@@ -22,13 +22,13 @@ std::optional<Finding> check_operand_place(std::string_view operation, const Ope
                         buffer, device_reads_pageable, stack);
   }
   if (!buffer->is_live()) {
-    return Finding(Check::use_after_free, stack,
+    return Finding("use-after-free"_check, stack,
                    fmt::format("{} was given freed memory as {}", operation, role_of(operand)),
                    "keep the buffer until its last use, or pass the one that replaced it.")
         .about(*buffer);
   }
   if (!buffer->judged || operand.extent.end() <= place.usable_end) return std::nullopt;
-  return Finding(Check::out_of_bounds, stack,
+  return Finding("out-of-bounds"_check, stack,
                  fmt::format("{} {} {} past the end of {}", operation, operand.writes ? "writes" : "reads",
                              count_of(operand.extent.end() - place.usable_end, "byte"), role_of(operand)),
                  "compare the sizes, the leading dimension and the transposition with the buffer's shape.")
@@ -38,7 +38,7 @@ std::optional<Finding> check_operand_place(std::string_view operation, const Ope
 Finding unwritten_operand(std::string_view operation, const Operand& operand, const Allocation& buffer,
                           const ScanCounts& poison, const Stack* stack) {
   const std::string subject = buffer.name.empty() ? role_of(operand) : fmt::format("`{}`", buffer.name);
-  Finding finding(Check::uninit_read, stack,
+  Finding finding("uninit-read"_check, stack,
                   fmt::format("{} was read by {} before it was written: {} of {}", subject, operation, poison.found * 4,
                               count_of(operand.extent.bytes(), "byte")),
                   operand.advice == nullptr ? "write or clear the buffer before this call." : operand.advice);
@@ -50,7 +50,7 @@ std::optional<Finding> check_tensor_map(const Allocation& buffer, const Extent& 
                                         const Stack* stack) {
   // A kernel may load only the part of a cache that has been filled, so nothing less than all of it counts.
   if (after.found == 0 || after.found < mapped.row_bytes / 4 * mapped.rows * mapped.planes) return std::nullopt;
-  Finding finding(Check::uninit_read, stack, "a kernel was given a tensor map of memory that was never written",
+  Finding finding("uninit-read"_check, stack, "a kernel was given a tensor map of memory that was never written",
                   "write or upload the whole buffer before this launch, or allocate it zeroed.");
   finding.severity = Severity::warning;
   finding.notes.emplace_back(

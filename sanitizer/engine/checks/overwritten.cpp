@@ -6,7 +6,7 @@ namespace gpucheck {
 
 Finding red_zone_overwritten(const Allocation& buffer, const ScanCounts& damage, const Stack* launch) {
   const Stack* suspect = buffer.written_at != nullptr ? buffer.written_at : buffer.allocated_at;
-  Finding finding(Check::out_of_bounds, launch != nullptr ? launch : suspect,
+  Finding finding("out-of-bounds"_check, launch != nullptr ? launch : suspect,
                   fmt::format("{} past the end of a buffer changed", count_of(damage.end - damage.first, "byte")),
                   "check the index against the buffer's size; --trace=all names the kernel's line and thread.");
   finding.notes.emplace_back(launch != nullptr
@@ -17,7 +17,7 @@ Finding red_zone_overwritten(const Allocation& buffer, const ScanCounts& damage,
 }
 
 Finding freed_memory_overwritten(const Allocation& buffer, const ScanCounts& damage) {
-  Finding finding(Check::use_after_free, buffer.freed_at,
+  Finding finding("use-after-free"_check, buffer.freed_at,
                   fmt::format("{} of a buffer changed after it was freed here", count_of(damage.found, "byte")),
                   "look for a pointer to it that is kept on the device; --trace=all names the kernel.");
   return finding.about(buffer, damage.first, damage.end);

@@ -13,7 +13,7 @@ std::optional<Finding> check_copied_bytes(Check check, const ScanResult& scan, c
   // NVIDIA's libraries copy their own half-filled descriptors, but also a user's whole matrix.
   if (stack->origin == Origin::vendor && unwritten + 4 <= scanned.bytes()) return std::nullopt;
 
-  const bool upload = check == Check::uninit_upload;
+  const bool upload = check == "uninit-upload"_check;
   const std::string share = unwritten + 4 > scanned.bytes() ? "none of them was ever written"
                                                             : fmt::format("{} of them were never written", unwritten);
   Finding finding(

@@ -136,7 +136,7 @@ void CopyWatch::scan_destination(const Plan& plan) {
 
 void CopyWatch::judge_download(const Plan& plan, const ScanResult& scan, const Extent& scanned) {
   Allocation& source = *plan.from.allocation;
-  if (auto finding = check_copied_bytes(Check::uninit_download, scan, scanned, plan.copy.from.extent.address, &source,
+  if (auto finding = check_copied_bytes("uninit-download"_check, scan, scanned, plan.copy.from.extent.address, &source,
                                         plan.stack)) {
     session_.report_poison(std::move(*finding), source);
   }
@@ -211,8 +211,8 @@ void CopyWatch::judge_upload(const Plan& plan, const ScanResult& scan, const Ext
   const Address source_address = plan.copy.from.extent.address;
   const Allocation* source = plan.from.allocation.get();
   const auto heap = source == nullptr ? session_.addresses.heap_block_around(source_address) : std::nullopt;
-  if (auto finding =
-          check_copied_bytes(Check::uninit_upload, scan, scanned, source_address, heap ? &*heap : source, plan.stack)) {
+  if (auto finding = check_copied_bytes("uninit-upload"_check, scan, scanned, source_address, heap ? &*heap : source,
+                                        plan.stack)) {
     session_.reporter.report(std::move(*finding));
   }
 }

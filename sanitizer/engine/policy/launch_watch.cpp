@@ -423,7 +423,7 @@ void LaunchWatch::warn_of_freed_arguments(const Step& step) {
   if (!step.shape.has_freed_operand || step.stack->origin != Origin::program) return;
   for (const auto& [buffer, pointer, is_whole_argument, was_fresh, place] : step.shape.operands) {
     if (buffer->life != Life::held || !is_whole_argument || pointer != buffer->address) continue;
-    Finding finding(Check::use_after_free, step.stack, "a kernel was given a pointer to memory that was freed",
+    Finding finding("use-after-free"_check, step.stack, "a kernel was given a pointer to memory that was freed",
                     "keep the buffer until its last use. A graph keeps the addresses that it was built with.");
     finding.severity = Severity::warning;
     finding.notes.emplace_back("The launch could not be traced, so it is not known whether the pointer was followed.");

@@ -217,7 +217,7 @@ void TraceWatch::judge(Trace& trace, bool finished) {
     crash_.explained |= fault.hit.kind == HitKind::misaligned;
     if (!finished && failure_ == LaunchEnd::bad_address) {
       crash_.explained = true;
-      if (fault.finding.check == Check::out_of_bounds) errors_.bad_pointer_was_used(!fault.buffer);
+      if (fault.finding.check == "out-of-bounds"_check) errors_.bad_pointer_was_used(!fault.buffer);
     }
     report(trace, result, std::move(fault));
   }
@@ -241,7 +241,7 @@ void TraceWatch::report(const Trace& trace, const TraceResult& result, AccessFau
   if (hit.region < trace.launch.buffers.size() && trace.launch.buffers[hit.region] == fault.buffer) {
     finding.last_written_at = trace.written_at[hit.region];
   }
-  if (finding.check == Check::use_after_free && hit.writes) fault.buffer->freed_fill = false;
+  if (finding.check == "use-after-free"_check && hit.writes) fault.buffer->freed_fill = false;
 
   if (fault.use != PoisonUse::used) {
     const auto cause = std::make_shared<const Finding>(std::move(finding));
@@ -259,7 +259,7 @@ void TraceWatch::report(const Trace& trace, const TraceResult& result, AccessFau
         destination.poison_moved_in = fault.buffer->poison_moved_in ? fault.buffer->poison_moved_in : cause;
       }
     }
-  } else if (finding.check == Check::uninit_read) {
+  } else if (finding.check == "uninit-read"_check) {
     session_.report_poison(std::move(finding), *fault.buffer);
   } else {
     session_.reporter.report(std::move(finding));

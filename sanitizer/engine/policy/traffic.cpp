@@ -113,7 +113,7 @@ void Traffic::after_copy(CopyPlan& plan, Lock& lock) {
     const auto what = [&] {
       return fmt::format("{} of {}", plan.is_upload() ? "an upload" : "a download", count_of(plan.bytes(), "byte"));
     };
-    if (auto breach = check_transfer_guard(Check::redundant_transfer, plan.stack, what)) {
+    if (auto breach = check_transfer_guard("redundant-transfer"_check, plan.stack, what)) {
       session_.reporter.report(std::move(*breach));
     }
   }
@@ -143,7 +143,7 @@ void Traffic::waited(const Wait& wait, const Order::Frontier& awaited) {
   const auto what = [&] {
     return wait.kind == Wait::Kind::free ? "a free that waits for the device" : "a wait for the device";
   };
-  if (auto breach = check_transfer_guard(Check::redundant_sync, wait.stack, what)) {
+  if (auto breach = check_transfer_guard("redundant-sync"_check, wait.stack, what)) {
     session_.reporter.report(std::move(*breach));
   }
   report_usage_if_due(wait.call.end);

@@ -105,7 +105,7 @@ std::string findings_html(const std::vector<Finding>& findings) {
                         R"(placeholder="Filter by file, function, kernel or any text">)"
                         R"(<select id="check" aria-label="Check"><option value="">all checks</option>)";
   for (const CheckInfo& row : kChecks) {
-    if (std::ranges::count(findings, row.check, &Finding::check))
+    if (std::ranges::count(findings, row.check(), &Finding::check))
       filters += fmt::format("<option>{}</option>", row.name);
   }
   filters += "</select>";

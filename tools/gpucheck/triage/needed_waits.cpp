@@ -85,7 +85,7 @@ bool is_search_for_one_value(const std::vector<Scopes>& calls) {
 }  // namespace
 
 bool advises_against_needed_wait(const Finding& finding) {
-  if (finding.check != Check::redundant_sync || finding.severity != Severity::advice) return false;
+  if (finding.check != "redundant-sync"_check || finding.severity != Severity::advice) return false;
   const std::vector<FrameRole> roles = roles_of(finding.stack);
   std::vector<Scopes> calls;  // from the wait out to the user's call
   for (size_t i = 0; i < roles.size(); ++i) {

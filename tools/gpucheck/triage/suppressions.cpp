@@ -85,7 +85,7 @@ std::bitset<kChecks.size()> checks_matching(const std::string& pattern) {
   std::bitset<kChecks.size()> checks;
   std::string known;
   for (const CheckInfo& row : kChecks) {
-    checks[static_cast<size_t>(row.check)] = matches_wildcards(pattern, row.name);
+    checks[static_cast<size_t>(row.check())] = matches_wildcards(pattern, row.name);
     known += fmt::format("{}, ", row.name);
   }
   if (checks.none()) throw BadRule(fmt::format("unknown check '{}'; write {}or *", pattern, known));
@@ -162,7 +162,7 @@ std::string conditions_for(const Stack& stack) {
 }  // namespace
 
 const Stack& allocation_stack(const Finding& finding) {
-  return finding.check == Check::leak ? finding.stack : finding[Related::allocated];
+  return finding.check == "leak"_check ? finding.stack : finding[Related::allocated];
 }
 
 bool FramePattern::matches_in(const Stack& stack) const {
@@ -182,7 +182,7 @@ bool Suppression::matches(const Finding& finding) const {
 }
 
 bool Suppression::spares_sites() const {
-  return checks[static_cast<size_t>(Check::uninit_read)] && checks[static_cast<size_t>(Check::uninit_download)] &&
+  return checks[static_cast<size_t>("uninit-read"_check)] && checks[static_cast<size_t>("uninit-download"_check)] &&
          kernel.empty() && fault.empty() && !allocation.empty();
 }
 
@@ -213,7 +213,7 @@ std::string suppression_for(const Finding& finding) {
   std::string rule(info(finding.check).name);
   if (finding.kernel) rule += condition("kernel", bare_name(finding.kernel->name));
   rule += conditions_for(finding.stack);
-  const std::string allocation = finding.check == Check::leak ? "" : conditions_for(finding[Related::allocated]);
+  const std::string allocation = finding.check == "leak"_check ? "" : conditions_for(finding[Related::allocated]);
   return allocation.empty() ? rule : rule + " allocated" + allocation;
 }
 
