@@ -18,6 +18,7 @@ find_path(GPUCHECK_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h
           HINTS ${CUDAToolkit_INCLUDE_DIRS} "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13/include")
 target_link_libraries(gpucheck_core PUBLIC gpucheck_tables Boost::headers Threads::Threads ${CMAKE_DL_LIBS}
                       PRIVATE nlohmann_json::nlohmann_json)
+include("${PROJECT_SOURCE_DIR}/cmake/Libelf.cmake")
 
 add_library(gpucheck_engine SHARED)
 gpucheck_add_folders(gpucheck_engine intercept/api intercept/libc intercept/loader intercept/pools intercept/python
@@ -29,6 +30,7 @@ set_target_properties(gpucheck_core gpucheck_engine PROPERTIES CXX_VISIBILITY_PR
 foreach(target gpucheck_core gpucheck_engine)
   # The hooks' own flag needs that model of thread-local storage, and the rest then gets it for nothing.
   target_compile_options(${target} PRIVATE -ftls-model=initial-exec -fno-plt "$<$<CONFIG:RelWithDebInfo>:-g1>")
+  gpucheck_link_libelf(${target})
 endforeach()
 set_target_properties(gpucheck_engine PROPERTIES OUTPUT_NAME gpucheck
                       LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/process/exports.map")

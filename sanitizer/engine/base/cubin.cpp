@@ -1,48 +1,56 @@
 #include "engine/base/cubin.hpp"
 
-#include <elf.h>
+#include <gelf.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <optional>
+#include <memory>
 #include <string_view>
 
 namespace gpucheck::cubin {
 namespace {
 
-template <class T>
-std::optional<T> read_at(std::span<const char> image, uint64_t offset) {
-  if (offset > image.size() || image.size() - offset < sizeof(T)) return std::nullopt;
-  T value;
-  std::memcpy(&value, image.data() + offset, sizeof value);
-  return value;
-}
-
-std::vector<Elf64_Shdr> sections_of(std::span<const char> image, const Elf64_Ehdr& header) {
-  std::vector<Elf64_Shdr> sections;
-  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return sections;
-  for (uint64_t i = 0; i < header.e_shnum; ++i) {
-    const auto section = read_at<Elf64_Shdr>(image, header.e_shoff + i * sizeof(Elf64_Shdr));
-    if (!section) break;
-    sections.push_back(*section);
+// Reads an image where it lies. What is damaged comes out empty, since libelf answers null with null.
+struct ElfImage {
+  explicit ElfImage(std::span<const char> image) {
+    // libelf refuses an image that leaves its class and byte order blank. No compiler's does, so none is copied.
+    if (image.size() > EI_NIDENT && image[EI_CLASS] == ELFCLASSNONE) {
+      image = completed.assign(image.data(), image.size()).replace(EI_CLASS, 3, {ELFCLASS64, ELFDATA2LSB, EV_CURRENT});
+    }
+    elf.reset(elf_memory(const_cast<char*>(image.data()), image.size()));
+    elf_getshdrstrndx(elf.get(), &section_names);
+    for (GElf_Shdr header; gelf_getshdr(elf_getscn(elf.get(), sections.size()), &header) != nullptr;) {
+      sections.push_back(header);
+    }
   }
-  return sections;
-}
 
-std::string_view string_at(std::span<const char> image, const std::vector<Elf64_Shdr>& sections, uint64_t table,
-                           uint64_t offset) {
-  if (table >= sections.size() || sections[table].sh_offset + offset >= image.size()) return {};
-  const auto rest = image.subspan(sections[table].sh_offset + offset);
-  return {rest.data(), strnlen(rest.data(), rest.size())};
-}
+  std::string_view bytes_of(size_t section) const {
+    const Elf_Data* data = elf_rawdata(elf_getscn(elf.get(), section), nullptr);
+    if (data == nullptr || data->d_buf == nullptr) return {};
+    return {static_cast<const char*>(data->d_buf), data->d_size};
+  }
+
+  std::string_view string_at(size_t table, size_t offset) const {
+    const std::string_view strings = bytes_of(table);
+    return offset < strings.size() ? strings.substr(offset, strings.find('\0', offset) - offset) : "";
+  }
+
+  std::string_view name_of(const GElf_Shdr& section) const { return string_at(section_names, section.sh_name); }
+
+  std::string completed;
+  std::unique_ptr<Elf, int (*)(Elf*)> elf{nullptr, elf_end};
+  std::vector<GElf_Shdr> sections;
+  size_t section_names = SHN_UNDEF;
+};
 
 }  // namespace
 
 bool marks_unused_lanes(std::span<const char> image) {
   // Before version 8 of the ABI, e_version was the toolkit's.
-  const auto header = read_at<Elf64_Ehdr>(image, 0);
-  return header && (header->e_ident[EI_ABIVERSION] >= 8 || header->e_version >= 123);
+  GElf_Ehdr header;
+  return gelf_getehdr(ElfImage(image).elf.get(), &header) != nullptr &&
+         (header.e_ident[EI_ABIVERSION] >= 8 || header.e_version >= 123);
 }
 
 Places blind_exchanges(std::span<const char> image) {
@@ -56,40 +64,35 @@ Places blind_exchanges(std::span<const char> image) {
   };
   constexpr std::string_view kCodePrefix = ".text.";
   Places places;
-  const auto header = read_at<Elf64_Ehdr>(image, 0);
-  const std::vector<Elf64_Shdr> sections = header ? sections_of(image, *header) : std::vector<Elf64_Shdr>{};
-  for (const Elf64_Shdr& section : sections) {
-    const std::string_view name = string_at(image, sections, header->e_shstrndx, section.sh_name);
-    if (!name.starts_with(kCodePrefix)) continue;
-    for (uint64_t at = 0; at < section.sh_size; at += sizeof(Instruction)) {
-      const auto instruction = read_at<Instruction>(image, section.sh_offset + at);
-      if (!instruction) break;
-      if (is_blind_exchange(*instruction)) places.emplace(name.substr(kCodePrefix.size()), at);
+  const ElfImage cubin(image);
+  for (size_t section = 0; section < cubin.sections.size(); ++section) {
+    const std::string_view name = cubin.name_of(cubin.sections[section]);
+    const std::string_view code = name.starts_with(kCodePrefix) ? cubin.bytes_of(section) : "";
+    for (uint64_t at = 0; at + sizeof(Instruction) <= code.size(); at += sizeof(Instruction)) {
+      Instruction instruction;
+      std::memcpy(&instruction, &code[at], sizeof instruction);
+      if (is_blind_exchange(instruction)) places.emplace(name.substr(kCodePrefix.size()), at);
     }
   }
   return places;
 }
 
 bool has_line_table(std::span<const char> image) {
-  const auto header = read_at<Elf64_Ehdr>(image, 0);
-  if (!header) return false;
-  const std::vector<Elf64_Shdr> sections = sections_of(image, *header);
-  return std::ranges::any_of(sections, [&](const Elf64_Shdr& section) {
-    return string_at(image, sections, header->e_shstrndx, section.sh_name) == ".debug_line";
-  });
+  const ElfImage cubin(image);
+  return std::ranges::any_of(cubin.sections,
+                             [&](const auto& header) { return cubin.name_of(header) == ".debug_line"; });
 }
 
 std::vector<std::string> function_names(std::span<const char> image) {
   std::vector<std::string> names;
-  const auto header = read_at<Elf64_Ehdr>(image, 0);
-  const std::vector<Elf64_Shdr> sections = header ? sections_of(image, *header) : std::vector<Elf64_Shdr>{};
-  for (const Elf64_Shdr& section : sections) {
-    for (uint64_t at = 0; section.sh_type == SHT_SYMTAB && at < section.sh_size; at += sizeof(Elf64_Sym)) {
-      const auto symbol = read_at<Elf64_Sym>(image, section.sh_offset + at);
-      if (!symbol) break;
-      if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF) {
-        names.emplace_back(string_at(image, sections, section.sh_link, symbol->st_name));
-      }
+  const ElfImage cubin(image);
+  for (size_t section = 0; section < cubin.sections.size(); ++section) {
+    if (cubin.sections[section].sh_type != SHT_SYMTAB) continue;
+    Elf_Data* symbols = elf_getdata(elf_getscn(cubin.elf.get(), section), nullptr);
+    GElf_Sym symbol;
+    for (int i = 0; gelf_getsym(symbols, i, &symbol) != nullptr; ++i) {
+      if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF) continue;
+      names.emplace_back(cubin.string_at(cubin.sections[section].sh_link, symbol.st_name));
     }
   }
   return names;
