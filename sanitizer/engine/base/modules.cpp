@@ -2,21 +2,13 @@
 
 #include <link.h>
 
-#include <algorithm>
-#include <array>
 #include <filesystem>
-#include <span>
 #include <vector>
+
+#include "protocol/known_libraries.hpp"
 
 namespace gpucheck {
 namespace {
-
-constexpr auto kEngine = std::to_array<std::string_view>({"libgpucheck.so"});
-constexpr auto kPlumbing = std::to_array<std::string_view>({"libcuda.so", "libcudart", "libsanitizer-", "libcupti"});
-constexpr auto kVendor = std::to_array<std::string_view>(
-    {"libcublas", "libcudnn", "libcufft", "libcurand", "libcusolver", "libcusparse", "libcutensor", "libcudss",
-     "libcufile", "libnccl", "libnvshmem", "libnpp", "libnvjpeg", "libnvinfer", "libnvcuvid", "libnvidia-"});
-constexpr auto kFramework = std::to_array<std::string_view>({"libtorch", "libc10", "libtensorflow", "libonnxruntime"});
 
 uint64_t loader_generation() {
   uint64_t generation = 0;
@@ -35,23 +27,13 @@ std::string absolute_path(const char* name) {
   return std::filesystem::absolute(name, ignored);
 }
 
-bool is_one_of(std::span<const std::string_view> prefixes, std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
-  return std::ranges::any_of(prefixes, [name](std::string_view prefix) { return name.starts_with(prefix); });
-}
-
-bool is_stock(std::string_view path) {
-  return is_one_of(kVendor, path) || is_one_of(kFramework, path) || path.find("/cupy/cuda/") != std::string_view::npos;
-}
-
 }  // namespace
 
 Origin origin_of_library(std::string_view path) {
-  if (is_one_of(kEngine, path)) return Origin::engine;
-  if (is_one_of(kPlumbing, path)) return Origin::plumbing;
-  if (is_one_of(kVendor, path)) return Origin::vendor;
-  const auto is_in = [path](std::string_view folder) { return path.find(folder) != std::string_view::npos; };
-  if (is_one_of(kFramework, path) || is_in("/site-packages/") || is_in("/dist-packages/")) return Origin::framework;
+  if (known::is(known::engine, path)) return Origin::engine;
+  if (known::is(known::plumbing, path)) return Origin::plumbing;
+  if (known::is(known::vendor, path)) return Origin::vendor;
+  if (known::is(known::framework, path)) return Origin::framework;
   return Origin::program;
 }
 
@@ -93,7 +75,7 @@ void ModuleTable::refresh() {
       continue;
     }
     const std::string path = absolute_path(segment.name.c_str());
-    modules_.push_back({path, segment.load_bias, origin_of_library(path), is_stock(path)});
+    modules_.push_back({path, segment.load_bias, origin_of_library(path), known::is(known::stock, path)});
     segments[segment.begin] = {segment.end, &modules_.back()};
   }
   segments_ = std::move(segments);

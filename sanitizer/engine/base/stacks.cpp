@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "engine/base/stack_cache.hpp"
+#include "protocol/known_libraries.hpp"
 
 namespace gpucheck {
 namespace {
@@ -104,22 +105,8 @@ std::vector<Address> stack_pointers(const Stack& native) {
   return walk.pointers;
 }
 
-std::string_view file_name(const Module& module) {
-  return std::string_view(module.path).substr(module.path.rfind('/') + 1);
-}
-
-bool is_interpreter(const Module& module) {
-  const std::string_view name = file_name(module);
-  return name == "python" || name.starts_with("python3") || name.starts_with("libpython3");
-}
-
-// Code that only carries a call from Python to the driver, so that the call is the Python code's.
-bool is_binding(const Module& module) {
-  for (const std::string_view prefix : {"libffi", "_ctypes.", "_cffi_backend.", "__triton_launcher.", "cuda_utils."}) {
-    if (file_name(module).starts_with(prefix)) return true;
-  }
-  return module.path.find("/cuda/bindings/") != std::string::npos;
-}
+bool is_interpreter(const Module& module) { return known::is(known::interpreter, module.path); }
+bool is_binding(const Module& module) { return known::is(known::binding, module.path); }
 
 // Where Python or the program called into a library.
 bool is_entry(const Frame& frame) { return frame.source != nullptr || frame.module->origin == Origin::program; }

@@ -6,23 +6,13 @@
 #include <string_view>
 
 #include "base/function_name.hpp"
+#include "protocol/known_libraries.hpp"
 
 namespace gpucheck::report {
 namespace {
 
 using Patterns = std::span<const std::string_view>;
 
-constexpr std::string_view kSystemFolders[] = {"/usr/include/", "/usr/lib/",       "/usr/lib64/", "/lib/",
-                                               "/lib64/",       "/usr/local/cuda", "/opt/cuda/",  "/opt/nvidia/"};
-constexpr std::string_view kLibraryPathParts[] = {
-    "/site-packages/", "/dist-packages/",        "/lib/python3",         "/bin/python",     "/include/c++/",
-    "/include/crt/",   "/targets/x86_64-linux/", "/targets/sbsa-linux/", "/include/cccl/",  ".cudafe1.stub.c",
-    "<frozen ",        "/torchinductor_",        "/__triton_launcher.",  "<eval_with_key>", "/libffi",
-    "/lib-dynload/",   "/gpucheck_kernel.py"};
-constexpr std::string_view kLibraryFiles[] = {"libc.so",   "libpthread",  "libstdc++",   "libgcc_s", "libgomp",
-                                              "libcuda.",  "libcudart",   "libcublas",   "libcudnn", "libcufft",
-                                              "libcurand", "libcusolver", "libcusparse", "libnccl",  "libopenblas",
-                                              "libpython", "libtorch",    "libc10",      "ld-linux", "linux-vdso"};
 // The CUDA headers that define inline functions, wherever the toolkit is installed.
 constexpr std::string_view kCudaHeaders[] = {
     "cuda_runtime.h", "cuda_fp16.h", "cuda_bf16.h", "cuda_fp8.h", "device_atomic_functions.h",
@@ -52,10 +42,6 @@ bool contains_any(std::string_view text, Patterns patterns) {
 
 std::string_view last_part(std::string_view text, char separator) { return text.substr(text.rfind(separator) + 1); }
 
-bool is_library_path(std::string_view path) {
-  return starts_with_any(path, kSystemFolders) || contains_any(path, kLibraryPathParts);
-}
-
 // cudaMalloc and cuInit, but not a user's cuda_main or cull.
 bool is_cuda_call(std::string_view name) {
   for (const std::string_view prefix : {"cuda", "cublas", "cu"}) {
@@ -67,7 +53,7 @@ bool is_cuda_call(std::string_view name) {
 }
 
 bool is_library(const Frame& frame, std::string_view name) {
-  if (contains_any(name, kStubMarks) || is_library_path(frame.file)) return true;
+  if (contains_any(name, kStubMarks) || known::is(known::folded_path, frame.file)) return true;
   if (starts_with_any(last_part(frame.file, '/'), kCudaHeaders)) return true;
   if (!frame.device && is_library_module(frame.module)) return true;
   // Static cudart lives in the user's own binary, and has names but no lines. A user's kernel can be named anything.
@@ -122,7 +108,7 @@ std::vector<FrameRole> roles_of(const Stack& stack) {
 }
 
 bool is_library_module(std::string_view path) {
-  return is_library_path(path) || starts_with_any(last_part(path, '/'), kLibraryFiles);
+  return known::is(known::folded_path, path) || known::is(known::folded_binary, path);
 }
 
 bool is_in_users_kernel(const Finding& finding) {
@@ -136,9 +122,8 @@ bool is_in_users_kernel(const Finding& finding) {
 
   // A name says little, so go by who launched it.
   const Stack& launch = finding[Related::captured].empty() ? stack : finding[Related::captured];
-  const auto launcher = std::ranges::find_if(launch, [](const Frame& frame) {
-    return !frame.device && !last_part(frame.module, '/').starts_with("libcuda");  // and libcudart
-  });
+  const auto launcher = std::ranges::find_if(
+      launch, [](const Frame& frame) { return !frame.device && !known::is(known::launch_relay, frame.module); });
   return launcher != launch.end() && !launcher->module.empty() && !is_library_module(launcher->module);
 }
 
