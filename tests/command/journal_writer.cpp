@@ -14,9 +14,13 @@
 #include <cstdlib>
 #include <string>
 
+#include "protocol/record_writer.hpp"
 #include "protocol/tally.hpp"
 
 namespace {
+
+using namespace gpucheck::records;
+using gpucheck::operator""_check;
 
 struct Journal {
   int fd = -1;
@@ -35,9 +39,9 @@ Journal open_journal(const char* folder, const std::string& program) {
   void* tally = mmap(nullptr, sizeof(gpucheck::Tally), PROT_READ | PROT_WRITE, MAP_SHARED, tally_file, 0);
   Journal journal{open((stem + ".journal").c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600),
                   static_cast<gpucheck::Tally*>(tally), program};
-  const char* rank = std::getenv("RANK");
-  journal.append(R"({"type":"process","program":"writer","start_ns":1000000000,"pid":)" + pid +
-                 (rank ? R"(,"environment":{"RANK":")" + std::string(rank) + "\"}}\n" : "}\n"));
+  json environment = json::object();
+  if (const char* rank = std::getenv("RANK")) environment["RANK"] = rank;
+  journal.append(line(kProcess, with({}, kProgram, getpid(), "writer"), 1'000'000'000, environment));
   return journal;
 }
 
@@ -46,10 +50,9 @@ Journal open_journal(const char* folder, const std::string& program) {
   Dl_info info;
   link_map* module = nullptr;
   dladdr1(caller, &info, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP);
-  const std::string offset = std::to_string(reinterpret_cast<uintptr_t>(caller) - 1 - module->l_addr);
-  journal.append(R"({"type":"finding","id":0,"check":"uninit-read","severity":"error","message":"read 4 bytes",)"
-                 R"("stack":[{"module":")" +
-                 journal.program + R"(","offset":)" + offset + "}]}\n");
+  const json frame = with({}, kNativeFrame, journal.program, reinterpret_cast<uintptr_t>(caller) - 1 - module->l_addr);
+  const json story = with({}, kStory, "uninit-read"_check, gpucheck::Severity::error, "read 4 bytes", {}, "");
+  journal.append(line(kFinding, 0, false, with(story, kMoment, 0, 0, json::array({frame}), {})));
   while (journal.tally->journal_bytes_reported < journal.bytes) usleep(1000);
 }
 

@@ -28,17 +28,32 @@ constexpr const char* kFullRecord =
     R"("buffer":{"name":"bias","address":4096,"bytes":512,"space":"device","device":"cuda:0","first":512,"end":516},)"
     R"("allocated_at":[{"function":"setup","file":"/app/a.py","line":2}],"freed_at":[]})";
 
-Finding full_finding() { return std::get<FindingRecord>(parse_record(kFullRecord)).finding; }
+struct Parsed {
+  std::optional<FindingRecord> record;
+  std::optional<std::string> damage;
+};
+
+Parsed parse_finding(std::string_view text) {
+  Parsed parsed;
+  parsed.damage = JournalLine::read(text, [&](JournalLine& line) {
+    line.on(records::kFinding, [&](auto... values) { parsed.record = read_finding_record(values...); });
+  });
+  return parsed;
+}
+
+Finding full_finding() { return parse_finding(kFullRecord).record.value().finding; }
 
 const Palette kPlain(false);
 
 }  // namespace
 
 TEST_CASE("A record that cannot be used says why", "[journal]") {
-  const auto reason = [](const std::string& line) { return std::get<DamagedRecord>(parse_record(line)).reason; };
+  const auto reason = [](const std::string& line) { return parse_finding(line).damage.value(); };
   CHECK(has(reason(R"({"type":"fin)"), "not JSON"));
   CHECK(reason(R"({"type":"finding","id":0,"check":"odd"})") == "unknown check 'odd'");
   CHECK(reason(R"({"type":"finding","id":4096})") == "the id 4096 is too large");
+  CHECK(reason(R"({"type":"odd"})") == "unknown record 'odd'");
+  CHECK(reason(R"({"type":"finding"})") == "'id' is missing");
   CHECK(reason(std::string(100000, '[')) == "nested deeper than 8");
   CHECK(has(reason(std::string(kMaxRecordBytes + 1, ' ')), "longer than"));
 }
@@ -47,8 +62,7 @@ TEST_CASE("A damaged record is refused, or renders as safe text and valid JSON",
   std::mt19937 random(4);
   int accepted = 0;
   for (int round = 0; round < 4000; ++round) {
-    const Record record = parse_record(damaged(kFullRecord, random));
-    const auto* found = std::get_if<FindingRecord>(&record);
+    const std::optional<FindingRecord> found = parse_finding(damaged(kFullRecord, random)).record;
     if (!found) continue;
     ++accepted;
     REQUIRE(found->id < kMaxFindings);

@@ -45,9 +45,14 @@ void render(const Report& report) {
 }
 
 void feed_journal(std::string_view bytes) {
-  const Record record = parse_record(bytes);
-  if (const auto* found = std::get_if<FindingRecord>(&record)) render({.findings = {found->finding}});
-  if (const auto* usage = std::get_if<UsageRecord>(&record)) render({.findings = usage->advice});
+  std::optional<Report> report;
+  JournalLine::read(bytes, [&](JournalLine& line) {
+    line.on(records::kProcess, read_process_record);
+    line.on(records::kFinding,
+            [&](auto... values) { report = {.findings = {read_finding_record(values...).finding}}; });
+    line.on(records::kUsage, [&](auto... values) { report = {.findings = read_usage_record(values...).advice}; });
+  });
+  if (report) render(*report);
 }
 
 void feed_report(std::string_view bytes) {

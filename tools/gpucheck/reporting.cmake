@@ -64,8 +64,8 @@ target_compile_definitions(gpucheck_report
   PUBLIC GPUCHECK_VERSION="${PROJECT_VERSION}"
   PRIVATE GPUCHECK_BACKTRACE_HEADER="${GPUCHECK_BACKTRACE_HEADER}")
 target_link_libraries(gpucheck_report
-  PUBLIC gpucheck_tables
-  PRIVATE nlohmann_json::nlohmann_json "${GPUCHECK_BACKTRACE_LIBRARY}" ${elfutils})
+  PUBLIC gpucheck_tables nlohmann_json::nlohmann_json
+  PRIVATE "${GPUCHECK_BACKTRACE_LIBRARY}" ${elfutils})
 target_include_directories(gpucheck_report SYSTEM PUBLIC "${GPUCHECK_LIBDW_INCLUDE_DIR}")
 target_link_options(gpucheck_report INTERFACE LINKER:--wrap=dl_iterate_phdr)  # See host_symbols.cpp.
 gpucheck_favor_build_time(gpucheck_report)

@@ -121,7 +121,7 @@ void Journal::finding(size_t id, const Finding& finding, bool held) {
 }
 
 void Journal::release(size_t id) {
-  append(records::with_number("release", "id", static_cast<int64_t>(id)), true);
+  append(line(records::kRelease, id), true);
   if (!has_reader()) print(held_text_[id]);
   stop_if_asked();
 }
@@ -132,7 +132,9 @@ void Journal::stop_if_asked() {
 
 void Journal::usage(const Usage& usage) { append(records::usage(usage)); }
 
-void Journal::label(uint16_t id, std::string_view text, const Stack* stack) { append(records::label(id, text, stack)); }
+void Journal::label(uint16_t id, std::string_view text, const Stack* stack) {
+  append(line(records::kLabel, id, text, records::frames_of(stack)));
+}
 
 void Journal::event(uint64_t index, const TimelineEvent& event) {
   tally();
@@ -142,21 +144,21 @@ void Journal::event(uint64_t index, const TimelineEvent& event) {
 bool Journal::spares(const Stack* allocation_site) {
   Tally& shared = tally();
   if (!asks_about_sites_) return false;
-  append(records::allocation_site(allocation_site), true);
+  append(line(records::kAllocationSite, records::frames_of(allocation_site)), true);
   return shared.site_is_spared.exchange(0) != 0;
 }
 
-void Journal::withdraw(size_t id) { append(records::with_number("withdraw", "id", static_cast<int64_t>(id))); }
+void Journal::withdraw(size_t id) { append(line(records::kWithdraw, id)); }
 
 void Journal::note(std::string_view text, bool is_gap) {
-  append(records::note(text, is_gap));
+  append(line(records::kNote, text, is_gap));
   if (!has_reader()) print(fmt::format("gpucheck: {}\n", text));
 }
 
-void Journal::device(std::string_view name) { append(records::with_text("device", "name", name)); }
+void Journal::device(std::string_view name) { append(line(records::kDevice, name)); }
 
 void Journal::tracer(bool active, std::string_view reason) {
-  append(records::tracer(active, reason));
+  append(line(records::kTracer, active, reason));
   if (!has_reader() && !active) print(fmt::format("gpucheck: kernels are not traced: {}\n", reason));
 }
 
@@ -169,7 +171,7 @@ std::string Journal::save_cubin(std::span<const char> image) {
 int Journal::close(int status) {
   const Tally* shared = tally_.load();
   if (shared == nullptr) return status;
-  append(records::with_number("exit", "status", status));
+  append(line(records::kExit, status));
   if (!is_linked_root_) return status;
   if (has_reader() && wait_until(kVerdictLimit, [&] { return shared->verdict != 0; })) {
     return status != 0 ? status : static_cast<int>(shared->verdict - 1);

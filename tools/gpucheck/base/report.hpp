@@ -13,6 +13,7 @@
 
 #include "protocol/activity_table.hpp"
 #include "protocol/check_table.hpp"
+#include "protocol/record_table.hpp"
 #include "protocol/tally.hpp"
 
 namespace gpucheck::report {
@@ -31,25 +32,8 @@ struct Frame {
 
 using Stack = std::vector<Frame>;  // innermost first
 
-enum class Related { worker, raced, noticed, first_sent, captured, last_launch, allocated, last_written, freed };
-
-struct RelatedInfo {
-  Related related;
-  std::string_view key;  // in the journal and in the JSON report
-  std::string_view heading;
-};
-
-inline constexpr auto kRelatedStacks = std::to_array<RelatedInfo>({
-    {Related::worker, "worker_stack", "The access was made by a library's thread:"},
-    {Related::raced, "raced_at", "It raced with this:"},
-    {Related::noticed, "noticed_at", "The race was noticed here:"},
-    {Related::first_sent, "first_sent_at", "The same bytes were copied before, here:"},
-    {Related::captured, "captured_at", "The work was added to its graph here:"},
-    {Related::last_launch, "last_launch_at", "The latest launch was here:"},
-    {Related::allocated, "allocated_at", "It was allocated here:"},
-    {Related::last_written, "last_written_at", "It was last written here:"},
-    {Related::freed, "freed_at", "It was freed here:"},
-});
+using records::kRelatedKeys;
+using records::Related;
 
 using Index3 = std::array<uint64_t, 3>;
 
@@ -131,7 +115,7 @@ struct Finding {
   Stack stack;
   std::optional<Kernel> kernel;
   std::optional<BufferInfo> buffer;
-  std::array<Stack, kRelatedStacks.size()> related;
+  std::array<Stack, kRelatedKeys.size()> related;
   std::vector<std::string> ranges;  // NVTX, outermost first
   std::vector<Remark> sites;
   std::optional<Cost> cost;  // for advice that is drawn from a whole run

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "base/descriptor.hpp"
+#include "collect/journal_record.hpp"
 
 namespace gpucheck::report {
 
@@ -15,7 +16,7 @@ JournalReader::JournalReader(const std::string& stem)
   if (!has_tally()) stand_in_ = std::make_unique<Tally>();
 }
 
-void JournalReader::read_new(const std::function<void(Record)>& take) {
+void JournalReader::read_new(const std::function<void(std::string_view)>& take) {
   struct stat status {};
   if (stat(path_.c_str(), &status) != 0 || static_cast<uint64_t>(status.st_size) <= bytes_read_) return;
 
@@ -26,7 +27,7 @@ void JournalReader::read_new(const std::function<void(Record)>& take) {
     for (const char c : std::string_view(chunk.data(), static_cast<size_t>(size))) {
       ++bytes_read_;
       if (c == '\n') {
-        if (!partial_line_.empty()) take(parse_record(partial_line_));
+        if (!partial_line_.empty()) take(partial_line_);
         partial_line_.clear();
         complete_bytes_ = bytes_read_;
       } else if (partial_line_.size() <= kMaxRecordBytes) {  // One byte too many is enough for a refusal.

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "base/mapped_file.hpp"
-#include "collect/journal_record.hpp"
 #include "protocol/tally.hpp"
 
 namespace gpucheck::report {
@@ -17,7 +16,7 @@ class JournalReader {
   explicit JournalReader(const std::string& stem);
 
   // Hands over each line that was completed since the last call.
-  void read_new(const std::function<void(Record)>& take);
+  void read_new(const std::function<void(std::string_view)>& take);
 
   // Whether the journal ends inside a line, as when its writer was killed or the disk is full.
   bool is_torn() const { return !partial_line_.empty(); }

@@ -2,23 +2,15 @@
 
 #include <charconv>
 
-#include "collect/read_parts.hpp"
 #include "protocol/options.hpp"
 
 namespace gpucheck::report {
 namespace {
 
-FindingRecord read_finding_record(JsonValue json) {
-  const uint64_t id = json.required("id").whole();
-  if (id >= kMaxFindings) json.reject("the id " + std::to_string(id) + " is too large");
-  FindingRecord record{.id = id, .held = json["held"].flag(), .finding = read_finding(json)};
-  record.finding.cost.reset();  // Only a usage record keeps a cost up to date.
-  if (const JsonValue kernel = json["kernel"]; kernel["offset"]) {
-    record.location = {.cubin = kernel["cubin"].text(),
-                       .function = kernel[kernel["function"] ? "function" : "name"].text(),
-                       .offset = kernel["offset"].whole()};
-  }
-  return record;
+std::optional<DeviceLocation> location_in(JsonValue kernel, const std::string& name) {
+  if (!kernel[records::kCodeOffset.key]) return std::nullopt;
+  const auto [cubin, function, offset] = read_fields(kernel, records::kCode);
+  return DeviceLocation{cubin, function.value_or(name), offset.value_or(0)};
 }
 
 std::optional<int> rank_in(JsonValue environment) {
@@ -31,56 +23,53 @@ std::optional<int> rank_in(JsonValue environment) {
   return std::nullopt;
 }
 
-ProcessRecord read_process_record(JsonValue json) {
-  ProcessRecord record{read_process(json), json["start_ns"].whole()};
-  const JsonValue environment = json["environment"];
+}  // namespace
+
+FindingRecord read_finding_record(uint64_t id, bool held, JsonValue body) {
+  if (id >= kMaxFindings) body.reject("the id " + std::to_string(id) + " is too large");
+  FindingRecord record{.id = id, .held = held, .finding = read_finding(body)};
+  record.finding.cost.reset();  // Only a usage record keeps a cost up to date.
+  const auto [sites, kernel, buffer] = read_fields(body, records::kDetails);
+  if (record.finding.kernel) record.location = location_in(kernel, record.finding.kernel->name);
+  return record;
+}
+
+ProcessRecord read_process_record(JsonValue program, uint64_t start_ns, JsonValue environment) {
+  ProcessRecord record{read_process(program), start_ns};
   for (const std::string& name : environment.keys()) record.environment[name] = environment[name].text();
   record.process.rank = rank_in(environment);
   return record;
 }
 
-UsageRecord read_usage(JsonValue json) {
-  UsageRecord usage{.seconds = json["seconds"].amount(), .history = read_history(json["history"])};
+UsageRecord read_usage_record(double seconds, JsonValue history, JsonValue groups, JsonValue advice) {
+  UsageRecord usage{.seconds = seconds, .history = read_history(history)};
   for (const ActivityInfo& row : kActivities) {
-    const JsonValue group = json["groups"][row.key];
+    const JsonValue group = groups[row.key];
     auto& [work, sites] = usage.groups.at(static_cast<size_t>(row.activity));
     work = read_work(group);
-    for (const JsonValue site : group["sites"].items()) sites.push_back({read_stack(site["stack"]), read_work(site)});
+    for (const JsonValue site : read_field(group, records::kCallSites).items()) {
+      sites.push_back({read_field(site, records::kStack), read_work(site)});
+    }
   }
-  for (const JsonValue advice : json["advice"].items()) {
-    advice.required("cost");
-    usage.advice.push_back(read_finding(advice));
+  for (const JsonValue item : advice.items()) {
+    item.required(records::kCost.key);
+    usage.advice.push_back(read_finding(item));
   }
   return usage;
 }
 
-Record read_record(JsonValue json) {
-  const std::string type = json.required("type").text();
-  if (type == "finding") return read_finding_record(json);
-  if (type == "process") return read_process_record(json);
-  if (type == "usage") return read_usage(json);
-  if (type == "label") return LabelRecord{json.required("id").whole(), json["text"].text(), read_stack(json["stack"])};
-  if (type == "allocation_site") return AllocationSiteRecord{read_stack(json["stack"])};
-  if (type == "device") return DeviceRecord{json.required("name").text()};
-  if (type == "tracer") return TracerState{json.required("active").flag(), json["reason"].text()};
-  if (type == "note") return NoteRecord{json.required("text").text(), !json["gap"] || json["gap"].flag()};
-  if (type == "release") return ReleaseRecord{json.required("id").whole()};
-  if (type == "withdraw") return WithdrawRecord{json.required("id").whole()};
-  if (type == "exit") return ExitRecord{json["status"].small_integer()};
-  return DamagedRecord{"unknown record '" + type + "'"};
-}
-
-}  // namespace
-
-Record parse_record(std::string_view line) {
-  if (line.size() > kMaxRecordBytes) return DamagedRecord{"longer than " + std::to_string(kMaxRecordBytes) + " bytes"};
-  Record record;
+std::optional<std::string> JournalLine::read(std::string_view text, const std::function<void(JournalLine&)>& take) {
+  if (text.size() > kMaxRecordBytes) return "longer than " + std::to_string(kMaxRecordBytes) + " bytes";
   try {
-    read_json(line, kMaxRecordDepth, [&](JsonValue json) { record = read_record(json); });
+    read_json(text, kMaxRecordDepth, [&](JsonValue json) {
+      JournalLine line(json);
+      take(line);
+      if (!line.is_known_) json.reject("unknown record '" + line.type_ + "'");
+    });
   } catch (const BadJson& error) {
-    record = DamagedRecord{error.what()};
+    return error.what();
   }
-  return record;
+  return std::nullopt;
 }
 
 }  // namespace gpucheck::report

@@ -1,12 +1,12 @@
 // The lines of a journal, as docs/journal.md describes them.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
-#include <variant>
 
-#include "base/report.hpp"
+#include "collect/read_parts.hpp"
 
 namespace gpucheck::report {
 
@@ -49,44 +49,30 @@ struct UsageRecord {
   std::vector<Finding> advice;
 };
 
-struct LabelRecord {
-  uint64_t id = 0;
-  std::string kernel;
-  Stack stack;
+// Each takes the values of its row of protocol/record_table.hpp.
+FindingRecord read_finding_record(uint64_t id, bool held, JsonValue body);
+ProcessRecord read_process_record(JsonValue program, uint64_t start_ns, JsonValue environment);
+UsageRecord read_usage_record(double seconds, JsonValue history, JsonValue groups, JsonValue advice);
+
+class JournalLine {
+ public:
+  // Parses `text` and hands it to `take`. Returns why it is damaged, as it also is if `take` has no `on` for its type.
+  static std::optional<std::string> read(std::string_view text, const std::function<void(JournalLine&)>& take);
+
+  // If the line is such a record, calls `act` with the values of its fields.
+  template <class... Fields>
+  void on(const records::Record<Fields...>& record, const auto& act) {
+    if (type_ != record.type) return;
+    is_known_ = true;
+    std::apply(act, read_fields(json_, record.fields));
+  }
+
+ private:
+  explicit JournalLine(JsonValue json) : json_(json), type_(read_field(json, records::kType)) {}
+
+  JsonValue json_;
+  std::string type_;
+  bool is_known_ = false;
 };
-
-struct AllocationSiteRecord {
-  Stack stack;
-};
-
-struct DeviceRecord {
-  std::string name;
-};
-
-struct NoteRecord {
-  std::string text;
-  bool is_gap = true;
-};
-
-struct ReleaseRecord {
-  uint64_t id = 0;
-};
-
-struct WithdrawRecord {
-  uint64_t id = 0;
-};
-
-struct ExitRecord {
-  int status = 0;
-};
-
-struct DamagedRecord {
-  std::string reason;
-};
-
-using Record = std::variant<DamagedRecord, ProcessRecord, DeviceRecord, TracerState, NoteRecord, FindingRecord,
-                            ReleaseRecord, WithdrawRecord, ExitRecord, UsageRecord, LabelRecord, AllocationSiteRecord>;
-
-Record parse_record(std::string_view line);
 
 }  // namespace gpucheck::report

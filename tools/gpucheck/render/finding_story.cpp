@@ -15,6 +15,19 @@ namespace {
 constexpr size_t kMaxRankSpans = 12;
 constexpr size_t kMaxLaunchPlaces = 8;
 
+constexpr auto kRelatedHeadings = std::to_array<std::pair<Related, std::string_view>>({
+    {Related::worker, "The access was made by a library's thread:"},
+    {Related::raced, "It raced with this:"},
+    {Related::noticed, "The race was noticed here:"},
+    {Related::first_sent, "The same bytes were copied before, here:"},
+    {Related::captured, "The work was added to its graph here:"},
+    {Related::last_launch, "The latest launch was here:"},
+    {Related::allocated, "It was allocated here:"},
+    {Related::last_written, "It was last written here:"},
+    {Related::freed, "It was freed here:"},
+});
+static_assert(kRelatedHeadings.size() == kRelatedKeys.size());
+
 std::string index_text(const Index3& index) { return fmt::format("({}, {}, {})", index[0], index[1], index[2]); }
 
 std::string when_text(const Finding& finding) {
@@ -62,13 +75,14 @@ std::vector<Passage> story_of(const Finding& finding) {
   if (const std::string places = launch_places_text(finding); !places.empty()) {
     story.push_back({fmt::format("It happened in {}.", places)});
   }
-  for (const RelatedInfo& row : kRelatedStacks) {
-    const bool is_allocation = row.related == Related::allocated;
+  for (const auto& [related, usual_heading] : kRelatedHeadings) {
+    const bool is_allocation = related == Related::allocated;
     if (is_allocation && finding.buffer)
       story.push_back({buffer_text(*finding.buffer), nullptr, Passage::Kind::buffer});
-    if (finding[row.related].empty()) continue;
-    const std::string_view heading = is_allocation && !finding.buffer ? "The memory was allocated here:" : row.heading;
-    story.push_back({std::string(heading), &finding[row.related]});
+    if (finding[related].empty()) continue;
+    const std::string_view heading =
+        is_allocation && !finding.buffer ? "The memory was allocated here:" : usual_heading;
+    story.push_back({std::string(heading), &finding[related]});
   }
   for (const std::string& note : finding.notes) story.push_back({printable(note)});
   if (!finding.sites.empty()) story.push_back({"By allocation site:"});

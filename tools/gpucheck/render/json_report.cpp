@@ -105,8 +105,8 @@ Json finding_json(const Finding& finding) {
   if (finding.kernel) json["kernel"] = kernel_json(*finding.kernel);
   if (finding.buffer) json["buffer"] = buffer_json(*finding.buffer);
   json["stack"] = stack_json(finding.stack);
-  for (const RelatedInfo& row : kRelatedStacks) {
-    if (!finding[row.related].empty()) json[std::string(row.key)] = stack_json(finding[row.related]);
+  for (size_t i = 0; i < kRelatedKeys.size(); ++i) {
+    if (!finding.related[i].empty()) json[std::string(kRelatedKeys[i])] = stack_json(finding.related[i]);
   }
   for (const Remark& site : finding.sites) {
     json["sites"].push_back({{"text", site.text}, {"stack", stack_json(site.stack)}});

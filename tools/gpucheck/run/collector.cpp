@@ -15,13 +15,6 @@
 namespace gpucheck::report {
 namespace {
 
-template <typename... Handlers>
-struct Overloaded : Handlers... {
-  using Handlers::operator()...;
-};
-template <typename... Handlers>
-Overloaded(Handlers...) -> Overloaded<Handlers...>;
-
 constexpr const char* kFullDiskHint = "Set TMPDIR to a folder with room.";
 
 }  // namespace
@@ -34,7 +27,10 @@ Collector::Collector(std::filesystem::path folder, std::string host, Triage tria
 void Collector::update() {
   discover_journals();
   for (auto& [stem, source] : sources_) {
-    source.journal.read_new([&, &reader = source](Record record) { apply(reader, record); });
+    source.journal.read_new([&, &reader = source](std::string_view text) {
+      const auto damage = JournalLine::read(text, [&](JournalLine& line) { apply(reader, line); });
+      if (damage) note_damage(reader, *damage);
+    });
   }
 }
 
@@ -135,8 +131,8 @@ std::vector<ProcessTimeline> Collector::timelines(const ProcessFilter& is_chosen
   for (auto& [stem, source] : sources_) {
     if (!is_chosen(source.self)) continue;
     ProcessTimeline timeline{source.self.process, source.self.start_ns, stem + ".timeline"};
-    for (const LabelRecord& label : source.labels) {
-      timeline.labels[label.id] = {label.kernel, symbolizer_.resolve_site(label.stack)};
+    for (const auto& [id, label] : source.labels) {
+      timeline.labels[id] = {label.text, symbolizer_.resolve_site(label.stack)};
     }
     for (const std::vector<Entry>* entries : {&entries_, &source.advice}) {
       for (const Entry& entry : *entries) {
@@ -160,39 +156,39 @@ void Collector::discover_journals() {
   }
 }
 
-void Collector::apply(Source& source, Record& record) {
+void Collector::apply(Source& source, JournalLine& line) {
   Coverage& coverage = source.coverage;
-  const Overloaded handlers{
-      [&](DamagedRecord& damage) { note_damage(source, damage.reason); },
-      [&](ProcessRecord& self) {
-        source.self = std::move(self);
-        source.self.process.host = host_;
-        if (const std::optional<int> rank = source.self.process.rank) coverage.ranks.insert(*rank);
-      },
-      [&](DeviceRecord& device) { coverage.devices.push_back(device.name); },
-      [&](NoteRecord& note) { (note.is_gap ? coverage.notes : coverage.notices).push_back(note.text); },
-      [&](ExitRecord& exit) { source.exit_status = exit.status; },
-      [&](TracerState& tracer) {
-        if (!coverage.tracer || coverage.tracer->active) coverage.tracer = tracer;
-      },
-      [&](UsageRecord& usage) { source.new_usage = std::move(usage); },
-      [&](LabelRecord& label) { source.labels.push_back(std::move(label)); },
-      [&](AllocationSiteRecord& site) { answer_about_site(source, site.stack); },
-      [&](FindingRecord& finding) {
-        if (finding.held) {
-          source.held[finding.id].record = finding;
-        } else {
-          publish(source, std::move(finding));
-        }
-      },
-      [&](ReleaseRecord& release) {
-        if (auto node = source.held.extract(release.id)) publish(source, std::move(node.mapped().record));
-      },
-      [&](WithdrawRecord& withdraw) {
-        if (const auto held = source.held.find(withdraw.id); held != source.held.end()) held->second.withdrawn = true;
-      },
-  };
-  std::visit(handlers, record);
+  line.on(records::kProcess, [&](auto... values) {
+    source.self = read_process_record(values...);
+    source.self.process.host = host_;
+    if (const std::optional<int> rank = source.self.process.rank) coverage.ranks.insert(*rank);
+  });
+  line.on(records::kDevice, [&](const std::string& name) { coverage.devices.push_back(name); });
+  line.on(records::kNote,
+          [&](const std::string& text, bool is_gap) { (is_gap ? coverage.notes : coverage.notices).push_back(text); });
+  line.on(records::kExit, [&](int status) { source.exit_status = status; });
+  line.on(records::kTracer, [&](bool active, const std::string& reason) {
+    if (!coverage.tracer || coverage.tracer->active) coverage.tracer = {active, reason};
+  });
+  line.on(records::kUsage, [&](auto... values) { source.new_usage = read_usage_record(values...); });
+  line.on(records::kLabel, [&](uint64_t id, std::string kernel, Stack stack) {
+    source.labels[id] = {std::move(kernel), std::move(stack)};
+  });
+  line.on(records::kAllocationSite, [&](const Stack& stack) { answer_about_site(source, stack); });
+  line.on(records::kFinding, [&](auto... values) {
+    FindingRecord finding = read_finding_record(values...);
+    if (finding.held) {
+      source.held[finding.id].record = finding;
+    } else {
+      publish(source, std::move(finding));
+    }
+  });
+  line.on(records::kRelease, [&](uint64_t id) {
+    if (auto node = source.held.extract(id)) publish(source, std::move(node.mapped().record));
+  });
+  line.on(records::kWithdraw, [&](uint64_t id) {
+    if (const auto held = source.held.find(id); held != source.held.end()) held->second.withdrawn = true;
+  });
 }
 
 Collector::Entry Collector::judge(const Source& source, Finding symbolized) {

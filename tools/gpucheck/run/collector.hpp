@@ -11,6 +11,7 @@
 
 #include "base/report.hpp"
 #include "collect/journal_reader.hpp"
+#include "collect/journal_record.hpp"
 #include "render/timeline_trace.hpp"
 #include "symbolize/symbolizer.hpp"
 #include "triage/triage.hpp"
@@ -85,7 +86,7 @@ class Collector {
     size_t published = 0;
     size_t published_advice = 0;
     std::map<uint64_t, HeldFinding> held;  // by id
-    std::vector<LabelRecord> labels;
+    std::map<uint64_t, Remark> labels;     // of the timeline, by id
     std::vector<Suppressed> spared;
     std::optional<UsageRecord> new_usage;  // until a report needs it symbolized into the next two
     std::optional<Residency> residency;
@@ -93,7 +94,7 @@ class Collector {
   };
 
   void discover_journals();
-  void apply(Source& source, Record& record);
+  void apply(Source& source, JournalLine& line);
   Entry judge(const Source& source, Finding symbolized);
   void publish(Source& source, FindingRecord record);
   void answer_about_site(Source& source, const Stack& addresses);
