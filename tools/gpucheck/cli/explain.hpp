@@ -5,7 +5,7 @@
 
 namespace gpucheck::command {
 
-// What a check means, with a faulty example and its fix. Throws Failure for a name that is no check's.
+// What a check means, with a faulty example and its fix if it has a lesson. Throws Failure for an unknown name.
 std::string explanation_of(std::string_view check_name);
 
 }  // namespace gpucheck::command
