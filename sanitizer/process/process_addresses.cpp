@@ -9,7 +9,7 @@
 
 #include "engine/base/hook_scope.hpp"
 #include "intercept/libc/heap.hpp"
-#include "process/engine.hpp"
+#include "intercept/the_engine.hpp"
 
 namespace gpucheck {
 namespace {
@@ -34,7 +34,7 @@ bool is_local_variable(Address address) {
 }  // namespace
 
 std::optional<Allocation> ProcessAddresses::driver_memory(Address address) {
-  const DriverLookup lookup = driver_;
+  const auto lookup = driver_lookup.load();
   return lookup != nullptr && !is_local_variable(address) ? lookup(address) : std::nullopt;
 }
 
@@ -67,7 +67,7 @@ std::optional<Allocation> ProcessAddresses::heap_block_around(Address address) {
       .address = block->address, .bytes = block->bytes, .allocator = Allocator::host_heap, .space = Space::pageable};
   allocation.allocated_at = block->array_made_at;
   if (block->depth != 0) {
-    allocation.allocated_at = engine_.session().stacks.intern(std::span(block->return_addresses).first(block->depth));
+    allocation.allocated_at = the_engine().stacks.intern(std::span(block->return_addresses).first(block->depth));
   }
   return allocation;
 }
@@ -75,8 +75,7 @@ std::optional<Allocation> ProcessAddresses::heap_block_around(Address address) {
 void ProcessAddresses::watch_heap_block(Address address) {
   heap::watch(address, [](const Extent& block) {
     const HookScope scope;
-    Watches& watches = Engine::get().watches;
-    watches.copies.heap_block_freed(block, watches.session.stacks.capture());
+    the_engine().tell(HeapBlockFreed{block, the_engine().stacks.capture()});
   });
 }
 

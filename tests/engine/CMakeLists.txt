@@ -11,7 +11,8 @@ endforeach()
 
 add_executable(engine_tests advice_test.cpp copy_test.cpp core_test.cpp error_test.cpp
   cast_test.cpp hit_test.cpp room_test.cpp trial_test.cpp launch_test.cpp library_test.cpp
-  memory_test.cpp process_test.cpp product_test.cpp race_test.cpp known_libraries_test.cpp)
+  memory_test.cpp process_test.cpp product_test.cpp race_test.cpp known_libraries_test.cpp switch_test.cpp
+  threads_test.cpp)
 target_link_libraries(engine_tests PRIVATE gpucheck_core gpucheck_test_main)
 target_compile_definitions(engine_tests PRIVATE
   COMMAND_PATH="$<TARGET_FILE:gpucheck_command>"
@@ -37,7 +38,7 @@ set_target_properties(engine_tests PROPERTIES UNITY_BUILD ON)
 set_target_properties(engine_tests plain_subject linked_subject PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 
-foreach(group core memory copies launches libraries errors races advice process products)
+foreach(group core memory copies launches libraries errors races advice process products switches threads)
   add_test(NAME engine.${group} COMMAND engine_tests "[${group}]")
   set_tests_properties(engine.${group} PROPERTIES TIMEOUT 300)
 endforeach()

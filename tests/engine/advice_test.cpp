@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "engine/base/host_activity.hpp"
+#include "engine/checks/redundant_transfer/redundancies.hpp"
 #include "streams.hpp"
 
 namespace engine_tests {
@@ -93,14 +94,14 @@ TEST_CASE("Buffers that start alike are duplicates only while none is changed", 
     rig.priced_copy(upload, copy = rig.allocate(host.size(), Space::device, upload), host.data(), kLargeBytes / 4);
 
   SECTION("left alone, they explain a failed allocation") {
-    rig.watches.errors.failed({.kind = Failure::Kind::allocation, .device = &rig.device}, rig.here());
-    rig.watches.errors.program_ends(1);
+    rig.engine.tell(Failure{.kind = Failure::Kind::allocation, .stack = rig.here(), .device = &rig.device});
+    rig.program_ends(1);
     CHECK(rig.only("cuda-error").sites.at(0).first == "13.8 MiB in 55 buffers, with 13.5 MiB of duplicates");
   }
   SECTION("changed") {
     for (float* copy : copies) rig.work(copy, copy);
-    rig.watches.errors.failed({.kind = Failure::Kind::allocation, .device = &rig.device}, rig.here());
-    rig.watches.errors.program_ends(1);
+    rig.engine.tell(Failure{.kind = Failure::Kind::allocation, .stack = rig.here(), .device = &rig.device});
+    rig.program_ends(1);
     CHECK(rig.only("cuda-error").sites.at(0).first == "13.8 MiB in 55 buffers");
     CHECK(advice_of(rig).empty());
   }
@@ -157,8 +158,7 @@ TEST_CASE("Small copies could be one unless each feeds a launch with new data", 
 
 TEST_CASE("A trivial cost gets no advice", "[advice]") {
   const auto advised = [](double cost, double active, double run) {
-    const Waste waste{.cost = {100, 0, Seconds{cost}}, .active = Seconds{active}, .run = Seconds{run}};
-    return redundant_transfer(waste, Redundancy::already_there, nullptr).has_value();
+    return kTransferThreshold.is_met({100, 0, Seconds{cost}}, Seconds{active}, Seconds{run});
   };
   CHECK(advised(0.01, 1, 1));
   CHECK(!advised(0.001, 0.001, 0.001));
@@ -199,7 +199,7 @@ TEST_CASE("The summary counts each direction, and the sites at the peak", "[advi
   rig.free(rig.allocate(10 * kCount, Space::device, large));
   rig.queue_copy(rig.here(), rig.pinned(), data, 40);
   rig.wait(rig.here());
-  Usage usage = rig.watches.traffic.usage();
+  Usage usage = rig.engine.tell(UsageWanted{}).usage;
   CHECK(usage[Activity::pageable_uploads].total.bytes == 4000);
   CHECK(usage[Activity::pinned_downloads].total.bytes == 40);
   CHECK(usage[Activity::peak_memory].total.bytes == 44000);
@@ -209,13 +209,13 @@ TEST_CASE("The summary counts each direction, and the sites at the peak", "[advi
 
 TEST_CASE("The history and the timeline stay bounded on a run of days", "[advice]") {
   StreamRig rig("--timeline=t.json");
-  Ledger& ledger = rig.watches.session.ledger;
+  CostTable costs(rig.sink, rig.engine.reporter, true);
   const Stack* site = rig.here();
   auto now = Clock::now();
   for (size_t i = 0; i < kMaxTimelineEvents + 10; ++i, now += std::chrono::seconds(1)) {
-    ledger.copied(Activity::pinned_uploads, site, 1, {now, now});
+    costs.copied(Activity::pinned_uploads, site, 1, {now, now});
   }
-  const auto points = ledger.usage(now).history.points;
+  const auto points = costs.usage(now).history.points;
   CHECK(points.size() <= History::kMaxPoints);
   const auto add = [](uint64_t sum, const History::Point& point) { return sum + point.uploaded; };
   CHECK(std::accumulate(points.begin(), points.end(), uint64_t{0}, add) == kMaxTimelineEvents + 10);

@@ -66,7 +66,7 @@ TEST_CASE_METHOD(Rig, "Pitched copies overlap only if their rows do", "[copies]"
   const Address base = address_of(ones());
   const auto is_faulty = [&](uint64_t shift) {
     const Copy copy{{{base + shift, 40, 5, 100}, Claim::device}, {{base, 40, 5, 100}, Claim::device}};
-    return watches.copies.plan(copy, here()).faulty;
+    return engine.plan_copy(copy, here()).faulty;
   };
   for (const uint64_t shift : {40, 60, 150, 440}) CHECK_FALSE(is_faulty(shift));
   for (const uint64_t shift : {39, 61, 100, 439}) CHECK(is_faulty(shift));
@@ -136,16 +136,16 @@ TEST_CASE_METHOD(Rig, "A declared operand is scanned only where it is read", "[c
   for (size_t column = 0; column < 10; ++column) std::fill_n(matrix + 100 * column, 60, 1.0F);
   const auto multiply = [&](uint64_t rows, uint64_t columns) {
     const Operand factor{{address_of(matrix), 4 * rows, columns, 400}, true, false, "A"};
-    return watches.operations.check({"gemm", {&factor, 1}, queue, true}, here());
+    return engine.tell(Operation{"gemm", {&factor, 1}, queue, here(), true}).outcome;
   };
-  CHECK(multiply(60, 10) == OperationWatch::Outcome::scanned);
+  CHECK(multiply(60, 10) == Operation::Outcome::scanned);
   CHECK(checks().empty());
   SECTION("one row too many") {
     multiply(61, 10);
     CHECK(only("uninit-read").message.find("40 of 2440 bytes") != std::string::npos);
   }
   SECTION("one column too many") {
-    CHECK(multiply(60, 11) == OperationWatch::Outcome::faulty);
+    CHECK(multiply(60, 11) == Operation::Outcome::faulty);
     CHECK(checks() == Checks{"out-of-bounds"});
   }
 }

@@ -15,13 +15,15 @@
 #include "engine/base/site_table.hpp"
 #include "engine/base/stack_cache.hpp"
 #include "engine/model/allocation_map.hpp"
+#include "engine/model/contents.hpp"
 #include "engine/policy/budget.hpp"
 
 using namespace gpucheck;
 
 TEST_CASE("The allocation map agrees with a list", "[core]") {
   std::mt19937 random(GENERATE(1, 2, 3));
-  AllocationMap map;
+  AddressFilter filter;
+  AllocationMap map(filter);
   std::vector<AllocationPtr> model;
   const auto is_block = [](const AllocationPtr& buffer) { return buffer->allocator == Allocator::pool_block; };
   const auto find_in_model = [&](Address address, bool block) -> AllocationPtr {
@@ -61,7 +63,8 @@ TEST_CASE("The allocation map agrees with a list", "[core]") {
 TEST_CASE("The allocation map's filter lets every buffer through, and little else", "[core]") {
   std::mt19937_64 random(GENERATE(1, 2, 3));
   const auto any_address = [&] { return random() >> 17; };
-  AllocationMap map;
+  AddressFilter filter;
+  AllocationMap map(filter);
   for (int i = 0; i < 100; ++i) {
     const auto buffer = std::make_shared<Allocation>(Allocation{any_address(), 1 + (random() >> 34), random() % 512});
     map.insert(buffer);
@@ -70,8 +73,37 @@ TEST_CASE("The allocation map's filter lets every buffer through, and little els
       REQUIRE(map.find(inside) == buffer);
   }
   int let_through = 0;
-  for (int i = 0; i < 1000; ++i) let_through += map.may_hold(any_address()) ? 1 : 0;
+  for (int i = 0; i < 1000; ++i) let_through += filter.may_hold(any_address()) ? 1 : 0;
   CHECK(let_through < 100);
+}
+
+TEST_CASE("What is known of a buffer's contents never hides a word of poison, or an unwritten one", "[core]") {
+  enum class Word { data, poison, garbage };
+  constexpr size_t kWords = 6;
+  std::mt19937 random(1);
+  for (int buffer = 0; buffer < 500; ++buffer) {
+    const bool was_filled = random() % 2 == 0;
+    Contents contents(was_filled, true);
+    std::vector words(kWords, was_filled ? Word::poison : Word::garbage);
+    REQUIRE(contents.is_fresh());
+    for (int step = 0; step < 12; ++step) {
+      const size_t from = random() % kWords, to = from + 1 + random() % (kWords - from);
+      const auto action = random() % 4;
+      const uint32_t generation = contents.generation();
+      const bool was_clean = std::ranges::count(words, Word::poison) == 0;
+      std::fill(words.begin() + from, words.begin() + to, action == 0 ? Word::poison : Word::data);
+      if (action == 0) contents.poison_moved_in();
+      if (action == 1) contents.maybe_written();
+      if (action >= 2 && contents.wrote(from, to, kWords)) REQUIRE(contents.state() == Contents::written);
+      if (was_clean && random() % 2 == 0) {
+        contents.found_clean(generation);  // a scan from before this step
+        REQUIRE(contents.may_hold_poison() == (action == 0));
+      }
+      REQUIRE_FALSE(contents.is_fresh());
+      if (!contents.may_hold_poison()) REQUIRE(std::ranges::count(words, Word::poison) == 0);
+      if (!contents.may_hide_unwritten()) REQUIRE(std::ranges::count(words, Word::garbage) == 0);
+    }
+  }
 }
 
 TEST_CASE("The flat map agrees with std::map", "[core]") {
@@ -88,7 +120,8 @@ TEST_CASE("The flat map agrees with std::map", "[core]") {
 }
 
 TEST_CASE("The allocation map remembers only so many freed buffers", "[core]") {
-  AllocationMap map;
+  AddressFilter filter;
+  AllocationMap map(filter);
   for (Address address = 0; address < AllocationMap::kMaxRemembered + 10; ++address) {
     const auto freed = std::make_shared<Allocation>(Allocation{address, 1});
     map.insert(freed);
@@ -201,7 +234,8 @@ TEST_CASE("The budget spends its credit, then keeps to its share and starves nob
 namespace {
 
 struct SmallCubin {
-  Elf64_Ehdr header{.e_ident = ELFMAG, .e_shoff = offsetof(SmallCubin, sections), .e_shnum = 4, .e_shstrndx = 1};
+  Elf64_Ehdr header{
+      .e_ident = ELFMAG "\2\1\1", .e_shoff = offsetof(SmallCubin, sections), .e_shnum = 4, .e_shstrndx = 1};
   char names[32] = "\0.debug_line\0kernel\0imported";
   Elf64_Sym symbols[2] = {{13, STT_FUNC, 0, 3}, {20, STT_FUNC, 0, SHN_UNDEF}};
   Elf64_Shdr sections[4] = {

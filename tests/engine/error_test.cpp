@@ -5,79 +5,92 @@ using namespace engine_tests;
 
 namespace {
 
-const Failure kAllocationFailure{Failure::Kind::allocation, "cuMemAlloc", "out of memory"};
-const Failure kLaunchFailure{Failure::Kind::launch, "a kernel launch", "invalid argument"};
+using Next = Aftermath::Kind;
+
+class ErrorRig : public Rig {
+ public:
+  void allocation_fails(const Stack* stack) {
+    engine.tell(Failure{Failure::Kind::allocation, stack, "cuMemAlloc", "out of memory"});
+  }
+  void pool_refuses() { engine.tell(Failure{.kind = Failure::Kind::pool_limit, .stack = here(), .device = &device}); }
+  void allocation_succeeds(const Stack* stack) { engine.succeeded({Next::allocation_succeeded, stack}); }
+  void launch_succeeds(LaunchIdentity launch) { engine.succeeded({Next::launch_succeeded, nullptr, launch}); }
+
+  void launch_fails(const Stack* stack, LaunchIdentity launch) {
+    engine.tell(Failure{.kind = Failure::Kind::launch, .stack = stack, .call = "a kernel launch", .launch = launch});
+  }
+};
 
 }  // namespace
 
-TEST_CASE_METHOD(Rig, "A failed allocation is held until it is clear what became of it", "[errors]") {
-  ErrorWatch& errors = watches.errors;
-  errors.failed(kAllocationFailure, site(1));
+TEST_CASE_METHOD(ErrorRig, "A failed allocation is held until it is clear what became of it", "[errors]") {
+  allocation_fails(site(1));
   CHECK(checks().empty());
   CHECK(sink.held.size() == 1);
   SECTION("a smaller one succeeds") {
-    errors.allocation_succeeded(site(1));
-    errors.program_ends(1);
+    allocation_succeeds(site(1));
+    program_ends(1);
     CHECK(checks().empty());
     CHECK(sink.held.empty());
   }
   SECTION("the program does without") {
-    errors.program_ends(0);
+    program_ends(0);
     CHECK(checks().empty());
   }
   SECTION("the program gives up") {
-    errors.program_ends(1);
+    program_ends(1);
     CHECK(only("cuda-error").stack == site(1));
   }
   SECTION("its null pointer is used, though a later allocation succeeded") {
-    errors.allocation_succeeded(site(1));
-    errors.bad_pointer_was_used(true);
+    allocation_succeeds(site(1));
+    engine.tell(Aftermath{Next::null_used});
     CHECK(only("cuda-error").stack == site(1));
   }
 }
 
-TEST_CASE_METHOD(Rig, "A failed launch is quiet only if it is noticed or retried", "[errors]") {
-  ErrorWatch& errors = watches.errors;
-  const ErrorWatch::LaunchIdentity same{site(1), 7}, other{site(2), 7};
-  errors.launch_failed(kLaunchFailure, site(1), same);
+TEST_CASE_METHOD(ErrorRig, "A failed launch is quiet only if it is noticed or retried", "[errors]") {
+  const LaunchIdentity same{site(1), 7}, other{site(2), 7};
+  launch_fails(site(1), same);
   Checks expected;
-  SECTION("retried") { errors.launch_succeeded(same); }
+  SECTION("retried") { launch_succeeds(same); }
   SECTION("noticed, and another kernel runs instead") {
-    errors.error_was_fetched();
-    errors.launch_succeeded(other);
+    engine.tell(Aftermath{Next::error_fetched});
+    launch_succeeds(other);
   }
   SECTION("ignored, and another kernel runs") {
-    errors.launch_succeeded(other);
+    launch_succeeds(other);
     expected = {"cuda-error"};
   }
   SECTION("ignored, and its results are fetched") {
-    errors.results_were_fetched();
+    float* results = ones();
+    download(results);
+    free(results);
     expected = {"cuda-error"};
   }
   CHECK(checks() == expected);
-  errors.program_ends(0);
+  program_ends(0);
   CHECK(checks() == expected);
   CHECK(count(Counter::errors) == expected.size());
 }
 
-TEST_CASE_METHOD(Rig, "A library's own failures are its business", "[errors]") {
-  watches.errors.failed(kAllocationFailure, site(1, Origin::vendor));
-  watches.errors.launch_failed(kLaunchFailure, site(2, Origin::vendor), {});
-  watches.errors.program_ends(1);
+TEST_CASE_METHOD(ErrorRig, "A library's own failures are its business", "[errors]") {
+  allocation_fails(site(1, Origin::vendor));
+  launch_fails(site(2, Origin::vendor), {});
+  program_ends(1);
   CHECK(checks().empty());
 }
 
-TEST_CASE_METHOD(Rig, "Endless recoveries leave room for a real fault", "[errors]") {
+TEST_CASE_METHOD(ErrorRig, "Endless recoveries leave room for a real fault", "[errors]") {
   for (size_t attempt = 0; attempt < 2 * kMaxFindings; ++attempt) {
-    watches.errors.failed(kAllocationFailure, site(1));
-    watches.errors.allocation_succeeded(site(1));
+    allocation_fails(site(1));
+    allocation_succeeds(site(1));
   }
   download(allocate());
   CHECK(checks() == Checks{"uninit-download"});
 }
 
-TEST_CASE_METHOD(Rig, "A repeated fault is one finding, and those past the limit are counted", "[errors]") {
-  Reporter& reporter = watches.session.reporter;
+TEST_CASE_METHOD(ErrorRig, "A repeated fault is one finding, and those past the limit are counted", "[errors]") {
+  Reporter& reporter = engine.reporter;
   for (int i = 0; i < 1000; ++i) reporter.report({"bad-free"_check, site(0), "", ""});
   CHECK(sink.findings.size() == 1);
   CHECK(sink.tally().finding_counts[0] == 1000);
@@ -86,24 +99,24 @@ TEST_CASE_METHOD(Rig, "A repeated fault is one finding, and those past the limit
   CHECK(count(Counter::findings_dropped) == 5);
 }
 
-TEST_CASE_METHOD(Rig, "A last failure does not bring back an earlier one", "[errors]") {
-  watches.errors.failed({Failure::Kind::allocation}, site(1));
-  watches.errors.allocation_succeeded(here());
-  watches.errors.failed({Failure::Kind::allocation}, site(2));
-  watches.errors.program_ends(1);
+TEST_CASE_METHOD(ErrorRig, "A last failure does not bring back an earlier one", "[errors]") {
+  allocation_fails(site(1));
+  allocation_succeeds(here());
+  allocation_fails(site(2));
+  program_ends(1);
   CHECK(only("cuda-error").stack == site(2));
 }
 
-TEST_CASE_METHOD(Rig, "An unrelated allocation is no recovery, unless work follows it", "[errors]") {
+TEST_CASE_METHOD(ErrorRig, "An unrelated allocation is no recovery, unless work follows it", "[errors]") {
   const bool goes_on = GENERATE(false, true);
-  watches.pool_refused(1 << 30, &device);
-  watches.errors.allocation_succeeded(here());
+  pool_refuses();
+  allocation_succeeds(here());
   if (goes_on) fill(here(), ones());
-  watches.errors.program_ends(1);
+  program_ends(1);
   CHECK(checks() == (goes_on ? Checks{} : Checks{"cuda-error"}));
 }
 
-TEST_CASE_METHOD(Rig, "Out of memory adds up a line that allocates by several paths", "[errors]") {
+TEST_CASE_METHOD(ErrorRig, "Out of memory adds up a line that allocates by several paths", "[errors]") {
   const Module torch{"/site-packages/torch/lib/libtorch.so", 0, Origin::framework};
   const SourceLine linear{"forward", "/site-packages/torch/nn/linear.py", 5};
   const SourceLine step{"step", "/project/train.py", 10};
@@ -114,8 +127,8 @@ TEST_CASE_METHOD(Rig, "Out of memory adds up a line that allocates by several pa
   allocate(768, Space::device, &weights);
   for (const Stack* stack : {&product, &activation}) allocate(512, Space::device, stack);
 
-  watches.pool_refused(1 << 30, &device);
-  watches.errors.program_ends(1);
+  pool_refuses();
+  program_ends(1);
   const auto& sites = only("cuda-error").sites;
   REQUIRE(sites.size() == 2);
   CHECK(sites[0].first == "4.0 KiB in 2 buffers");

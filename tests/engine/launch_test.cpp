@@ -297,9 +297,9 @@ TEST_CASE_METHOD(Rig, "A library may read its own scratch, but not a buffer that
 TEST_CASE_METHOD(Rig, "A graph may use the freed blocks of its own pool", "[launches]") {
   const bool is_graphs = GENERATE(false, true);
   float* pool = allocate();
-  watches.memory.add_block(address_of(pool), 512, queue, true);
-  watches.memory.add_block(address_of(pool + 128), 512, is_graphs ? Queue{} : queue, !is_graphs);
-  watches.memory.free_block(address_of(pool + 128));
+  add_block(pool, 512, queue);
+  add_block(pool + 128, 512, is_graphs ? Queue{} : queue, !is_graphs);
+  free_block(pool + 128);
   fill(site(1), pool, 256);
   CHECK(checks() == (is_graphs ? Checks{} : Checks{"use-after-free"}));
 }
@@ -308,12 +308,12 @@ TEST_CASE_METHOD(Rig, "A site whose unpoisoned memory is read untouched gets poi
   float* pool = allocate();
   float* out = ones();
   const auto step = [&](bool writes) {
-    watches.memory.add_block(address_of(pool), kCount * sizeof(float), queue, true);
+    add_block(pool, kCount * sizeof(float), queue);
     if (writes) fill(site(1), pool);
     add_one(site(writes ? 2 : 3), out, pool);
-    watches.memory.free_block(address_of(pool));
+    free_block(pool);
   };
-  watches.session.scan_budget = Budget(0, 0);
+  spend_credit();
   int steps = 0;
   for (; steps < 20 && checks().empty(); ++steps) step(steps < 10);
   CHECK(steps == 12);

@@ -1,6 +1,7 @@
 // Launches by a stock library, whose pointers come in structs beside the leftovers of earlier calls.
 #include <forward_list>
 
+#include "engine/policy/fill_site.hpp"
 #include "rig.hpp"
 
 using namespace engine_tests;
@@ -30,8 +31,8 @@ class LibraryRig : public Rig {
   void use_scratch(const Stack* allocation, const Stack* release) {
     const Address address = address_of(scratch_.emplace_front().data());
     const Allocation buffer{.address = address, .bytes = 256, .backend = &device, .allocated_at = allocation};
-    REQUIRE(watches.memory.add(buffer, queue, MemoryWatch::Fill::queued));
-    watches.memory.retire(watches.memory.plan_free(address, Allocator::plain, release).buffer, queue, release, nullptr);
+    REQUIRE(add(buffer, queue, Fill::queued));
+    engine.tell(Retiring{engine.tell(Freeing{address, Allocator::plain, release}).buffer, release, queue, nullptr});
   }
 
  private:
@@ -62,7 +63,7 @@ TEST_CASE_METHOD(LibraryRig, "A known launch is traced when its struct goes wron
   }
   SECTION("an input was never written, and the credit is spent") {
     float* unwritten = allocate();
-    watches.session.scan_budget = Budget(0, 0);
+    spend_credit();
     CHECK(increment(out, unwritten));
     CHECK(only("uninit-read").buffer->address == address_of(unwritten));
   }
@@ -96,9 +97,9 @@ TEST_CASE_METHOD(LibraryRig, "A buffer that was read is no scratch, even if the 
   for (int step = 0; step < 20; ++step) {
     float* in = allocate(kCount, Space::device, inside(1, 10));
     launch(inside(2, 20), {out, in}, [&](Memory& memory) { memory.store(out, memory.load(in)); });
-    const AllocationPtr buffer = watches.memory.plan_free(address_of(in), Allocator::plain, inside(1, 11)).buffer;
-    watches.memory.retire(buffer, queue, inside(1, 11), nullptr);
-    CHECK_FALSE(buffer->site->is_routine);
+    const AllocationPtr buffer = engine.tell(Freeing{address_of(in), Allocator::plain, inside(1, 11)}).buffer;
+    engine.tell(Retiring{buffer, inside(1, 11), queue, nullptr});
+    CHECK_FALSE(buffer->fill.site->is_routine);
   }
 }
 
@@ -107,7 +108,7 @@ TEST_CASE_METHOD(LibraryRig, "A library's tiles are traced if its tensor map lea
   float* matrix = allocate(64);
   fill(here(), matrix, written);
   const Address address = address_of(matrix);
-  watches.memory.note_tensor_map({address, 256});
+  engine.tell(Described{.address = address, .tensor_map = Extent{address, 256}});
   // One tile of 64 fp32.
   const trace::TensorMap map{
       {uint32_t(address), uint32_t(address >> 32), 0x380, 0, 0, 0, 0, 0, 63, 0, 0, 0, 0, 63 << 24}};

@@ -1,4 +1,5 @@
 // Allocations, frees, the quarantine, pools and leaks.
+#include "engine/checks/leak/growth.hpp"
 #include "rig.hpp"
 
 using namespace engine_tests;
@@ -7,7 +8,7 @@ TEST_CASE("Fresh memory is NaN, unless poison is off; red zones stay either way"
   const bool poison = GENERATE(true, false);
   Rig rig(poison ? "" : "--poison=off");
   float* data = rig.allocate();
-  CHECK(rig.watches.operations.unwritten_bytes({address_of(data), 4000}, rig.queue) == (poison ? 4000 : 0));
+  CHECK(rig.engine.unwritten_bytes({address_of(data), 4000}, rig.queue) == (poison ? 4000 : 0));
   CHECK(rig.count(Counter::allocations_poisoned) == (poison ? 1 : 0));
   data[kCount] = 0;
   rig.free(data);
@@ -16,22 +17,21 @@ TEST_CASE("Fresh memory is NaN, unless poison is off; red zones stay either way"
 
 TEST_CASE_METHOD(Rig, "A red zone keeps the driver's alignment, and only the program's memory gets one", "[memory]") {
   for (const uint64_t bytes : {1UL, 511UL, 512UL, 4000UL, 1UL << 20, 1UL << 34}) {
-    const uint64_t red_zone = watches.memory.red_zone_for(bytes, here());
+    const uint64_t red_zone = red_zone_for(bytes, here());
     CHECK(red_zone >= 256);
     CHECK((bytes + red_zone) % 512 == 0);
   }
-  CHECK(watches.memory.red_zone_for(0, here()) == 0);
-  CHECK(watches.memory.red_zone_for(UINT64_MAX - 100, here()) == 0);
-  CHECK(watches.memory.red_zone_for(4000, site(1, Origin::framework)) == 0);
+  CHECK(red_zone_for(0, here()) == 0);
+  CHECK(red_zone_for(UINT64_MAX - 100, here()) == 0);
+  CHECK(red_zone_for(4000, site(1, Origin::framework)) == 0);
 }
 
 TEST_CASE_METHOD(Rig, "Red zones stop growing a program's footprint at a limit", "[memory]") {
   constexpr uint64_t kPage = 2 << 20;  // one more byte would take a whole page more
   uint64_t extra_pages = 0;
   for (uint64_t i = 0; i < 200; ++i) {
-    const uint64_t red_zone = watches.memory.red_zone_for(kPage, here());
-    watches.memory.add({.address = (i + 1) << 32, .bytes = kPage, .red_zone = red_zone, .allocated_at = here()}, {},
-                       MemoryWatch::Fill::none);
+    const uint64_t red_zone = red_zone_for(kPage, here());
+    add({.address = (i + 1) << 32, .bytes = kPage, .red_zone = red_zone, .allocated_at = here()}, {}, Fill::none);
     extra_pages += red_zone != 0;
   }
   CHECK(extra_pages * kPage == 64 << 20);
@@ -40,7 +40,7 @@ TEST_CASE_METHOD(Rig, "Red zones stop growing a program's footprint at a limit",
 TEST_CASE_METHOD(Rig, "The memory of NVIDIA's libraries is left alone", "[memory]") {
   float* workspace = allocate(kCount, Space::device, site(1, Origin::vendor));
   add_one(here(), workspace, workspace);
-  watches.memory.report_leaks([](const Allocation&) { return false; });
+  program_ends();
   CHECK(free(workspace) == std::vector{address_of(workspace)});
   CHECK(count(Counter::allocations_left_alone) == 1);
   CHECK(checks().empty());
@@ -60,9 +60,9 @@ TEST_CASE("The quarantine frees the oldest first, and each buffer exactly once",
   CHECK(rig.free(too_large) == std::vector{address_of(too_large)});
 
   const auto everything = [](const Allocation&, const void*) { return true; };
-  for (const Address address : rig.watches.memory.release_quarantine(everything)) freed.push_back(address);
+  std::ranges::copy(rig.engine.tell(QuarantineGivesWay{everything}).to_free, std::back_inserter(freed));
   CHECK(freed == allocated);
-  CHECK(rig.watches.memory.release_quarantine(everything).empty());
+  CHECK(rig.engine.tell(QuarantineGivesWay{everything}).to_free.empty());
   CHECK(rig.checks().empty());
 }
 
@@ -70,7 +70,7 @@ TEST_CASE_METHOD(Rig, "A write to the quarantine that nothing saw is found later
   float* data = ones();
   free(data);
   data[10] = 0;
-  watches.memory.verify_all(queue);
+  engine.tell(LastLook{queue});
   CHECK(bytes_at_fault(only("use-after-free")) == Span{40, 44});
 }
 
@@ -92,19 +92,19 @@ TEST_CASE_METHOD(Rig, "Each bad free says what was wrong, and frees nothing", "[
     CHECK(says("not a live allocation"));
   }
   SECTION("the wrong function") {
-    CHECK_FALSE(watches.memory.plan_free(address_of(data), Allocator::pinned, here()).buffer);
-    watches.memory.free_failed(address_of(data), Allocator::pinned, here());
+    CHECK_FALSE(engine.tell(Freeing{address_of(data), Allocator::pinned, here()}).buffer);
+    engine.tell(FreeFailed{address_of(data), Allocator::pinned, here()});
     CHECK(only("bad-free").fix == "free it with cudaFree.");
   }
 }
 
 TEST_CASE_METHOD(Rig, "A pool's block has its own poison, bounds and lifetime", "[memory]") {
   float* block = ones(4 * kCount) + 1024;
-  watches.memory.add_block(address_of(block), 4 * kCount, queue, true);
+  add_block(block, 4 * kCount, queue);
   SECTION("used well") {
     fill(here(), block);
     add_one(here(), block, block);
-    watches.memory.free_block(address_of(block));
+    free_block(block);
     CHECK(checks().empty());
   }
   SECTION("unwritten") {
@@ -116,9 +116,9 @@ TEST_CASE_METHOD(Rig, "A pool's block has its own poison, bounds and lifetime", 
     CHECK(checks() == Checks{"out-of-bounds"});
   }
   SECTION("freed") {
-    watches.memory.free_block(address_of(block));
+    free_block(block);
     fill(here(), block);
-    watches.memory.free_block(address_of(block));
+    free_block(block);
     CHECK(checks() == Checks{"use-after-free", "bad-free"});
   }
 }
@@ -128,7 +128,7 @@ TEST_CASE_METHOD(Rig, "Leaks are one finding a site, and only advice if a static
   free(allocate(kCount, Space::device, site(1)));
   const float* global = allocate(kCount, Space::device, site(2));
   allocate(kCount, Space::device, site(3, Origin::framework));
-  watches.memory.report_leaks([&](const Allocation& buffer) { return buffer.address == address_of(global); });
+  program_ends(0, global);
   REQUIRE(checks() == Checks{"leak", "leak"});
   CHECK(sink.findings[0].stack == site(1));
   CHECK(sink.findings[0].occurrences == 3);
@@ -139,7 +139,7 @@ TEST_CASE_METHOD(Rig, "Leaks are one finding a site, and only advice if a static
 TEST_CASE("A site is suspected of growing only if it is slow, steady and never frees", "[memory]") {
   using std::chrono::milliseconds;
   const auto looks = [](milliseconds period, uint64_t launches_a_step, uint64_t steps_between_frees) {
-    GrowthWatch growth;
+    Growth growth;
     int count = 0;
     for (uint64_t step = 1; step <= 1000; ++step) {
       count += growth.allocated(step * launches_a_step, Clock::time_point{} + step * period);
@@ -160,7 +160,7 @@ TEST_CASE_METHOD(Rig, "Buffers that pile up are a leak only if they are not used
     live.push_back(std::make_shared<Allocation>(Allocation{
         .bytes = 4, .allocated_at = here(), .allocated_launch = step, .used_launch = used_again ? 101 : step + 1}));
   }
-  CHECK(growing_leak(live).has_value() == !used_again);
+  CHECK(Growth::are_abandoned(live) == !used_again);
 }
 
 TEST_CASE_METHOD(Rig, "A reset of the device hides no pile of buffers, but may be left to free the others",
@@ -170,9 +170,9 @@ TEST_CASE_METHOD(Rig, "A reset of the device hides no pile of buffers, but may b
   for (int step = 0; step < 5; ++step) fill(site(2), buffers.emplace_back(allocate(kCount, Space::device, site(1))));
   allocate();
   for (size_t i = 0; are_all_used_at_end && i < buffers.size(); ++i) download(buffers[i]);
-  watches.memory.context_ended(device, here());
+  engine.tell(ContextEnded{device, here()});
   CHECK(checks().empty());
-  watches.memory.report_leaks([](const Allocation&) { return false; });
+  program_ends();
   CHECK(checks() == (are_all_used_at_end ? Checks{} : Checks{"leak"}));
 }
 
@@ -185,16 +185,16 @@ TEST_CASE_METHOD(Rig, "Arrays that a kernel finds through a table have not piled
   launch(here(), {table}, [&](Memory& memory) {
     for (size_t row = 0; row < rows.size(); ++row) memory.load(memory.load(table + row));
   });
-  watches.memory.context_ended(device, here());
-  watches.memory.report_leaks([](const Allocation&) { return false; });
+  engine.tell(ContextEnded{device, here()});
+  program_ends();
   CHECK(checks().empty());
 }
 
 TEST_CASE_METHOD(Rig, "A free after a reset is refused if the engine has since been given the address", "[memory]") {
   float* data = ones();
-  watches.memory.context_ended(device, site(1));
-  watches.session.taken_by_engine({address_of(data), kDevicePageBytes});
-  CHECK(watches.memory.plan_free(address_of(data), Allocator::plain, here()).refused);
+  engine.tell(ContextEnded{device, site(1)});
+  engine.tell(TakenByEngine{{address_of(data), kDevicePageBytes}});
+  CHECK(engine.tell(Freeing{address_of(data), Allocator::plain, here()}).refused);
   CHECK(only("bad-free").freed_at == site(1));
   CHECK(sink.findings[0].message.find("reset") != std::string::npos);
 }
@@ -203,10 +203,10 @@ TEST_CASE_METHOD(Rig, "A block in a cache is no leak, until it is used again or 
   const int later = GENERATE(0, 1, 2);
   float* block = ones();
   const char event = 0;
-  watches.caches.event_made_for(watches.session.allocations.find(address_of(block)), &event);
-  watches.caches.event_recorded(&event);
+  engine.tell(EventCall{EventCall::Kind::made_for_buffer, &event, {}, address_of(block)});
+  engine.tell(EventCall{EventCall::Kind::recorded, &event, queue});
   if (later == 1) fill(here(), block);
-  if (later == 2) watches.caches.event_awaited_or_destroyed(&event);
-  watches.memory.report_leaks([](const Allocation&) { return false; });
+  if (later == 2) engine.tell(StreamWaits{queue, EventHandle{&event}});
+  program_ends();
   CHECK(checks() == (later == 0 ? Checks{} : Checks{"leak"}));
 }

@@ -66,7 +66,9 @@ class ProductRig : public Rig {
     return on_reader<T>(data);
   }
 
-  std::optional<Counter> run(Product product) { return watches.products.check("gemm", product, {&reader}, site(1)); }
+  std::optional<Counter> run(Product product) {
+    return engine.tell(ProductCall{"gemm", product, {&reader}, site(1)}).kernels_count_as();
+  }
 
   std::optional<Counter> gemm(const float* scalars, const float* a, const float* c) {
     Product product{Scalar::at(scalars, DataType::f32, true), Scalar::at(scalars + 1, DataType::f32, true)};
@@ -120,7 +122,7 @@ class ProductRig : public Rig {
 
   template <class T>
   T* on_reader(void* data) {
-    watches.session.allocations.find(address_of(data))->backend = &reader;
+    buffer_at(data)->backend = &reader;
     return static_cast<T*>(data);
   }
 };
@@ -211,13 +213,13 @@ TEST_CASE_METHOD(ProductRig, "A batch is followed through its tables of pointers
     CHECK(batch(holding<float*>({in + 4 * kCells, in, in + 2 * kCells}), outputs, 3) == Counter::launches_scanned);
     CHECK(checks().empty());
     CHECK(reader.scans == 2);
-    CHECK_FALSE(watches.session.allocations.find(address_of(out))->may_hold_poison);
+    CHECK_FALSE(buffer_at(out)->contents.may_hold_poison());
   }
   SECTION("a batch that is too long, or is past the budget, counts as skipped") {
-    constexpr size_t kLong = ProductWatch::kMaxTableEntries + 1;
+    constexpr size_t kLong = ProductCall::kMaxTableEntries + 1;
     float** inputs = holding(std::vector(kLong, written()));
     CHECK(batch(inputs, holding(std::vector(kLong, out)), kLong) == Counter::launches_skipped);
-    watches.session.scan_budget = Budget(0, 0);
+    spend_credit();
     for (uint32_t i = 1; i < SiteTurn::kFreeChecks; ++i) CHECK(batch(inputs, outputs, 3) == Counter::launches_scanned);
     CHECK(batch(inputs, outputs, 3) == Counter::launches_skipped);
     CHECK(checks().empty());

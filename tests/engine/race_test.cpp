@@ -10,33 +10,33 @@ TEST_CASE("Order agrees with a graph of every dependency", "[races]") {
   constexpr int kStreams = 4;
   std::mt19937 random(7);
   StreamRig rig;
+  Order order;
   std::vector<Stamp> works;
   std::array<std::set<size_t>, kStreams> behind;
   std::array<std::set<size_t>, 2> events;
   std::set<size_t> awaited;
-  for (auto& event : events) rig.order().record(&event, rig.on(0));
+  for (auto& event : events) order.record(&event, rig.on(0));
   for (int step = 0; step < 300; ++step) {
     const int stream = static_cast<int>(random() % kStreams);
     auto& event = events[random() % events.size()];
     const auto action = random() % 16;
     if (action < 8) {
       behind[stream].insert(works.size());
-      works.push_back(rig.order().issue(rig.on(stream)));
+      works.push_back(order.issue(rig.on(stream)));
     } else if (action < 12) {
-      rig.order().record(&event, rig.on(stream));
+      order.record(&event, rig.on(stream));
       event = behind[stream];
     } else if (action < 15) {
-      rig.order().stream_waits(rig.on(stream), rig.order().event(&event));
+      order.stream_waits(rig.on(stream), order.event(&event));
       behind[stream].insert(event.begin(), event.end());
     } else {
-      rig.order().host_waited(rig.order().event(&event));
+      order.host_waited(order.event(&event));
       awaited.insert(event.begin(), event.end());
     }
-    const uint32_t index = rig.order().issue(rig.on(stream)).stream;
+    const uint32_t index = order.issue(rig.on(stream)).stream;
     size_t wrong = 0;
     for (size_t work = 0; work < works.size(); ++work) {
-      if (rig.order().precedes(works[work], index) != (awaited.contains(work) || behind[stream].contains(work)))
-        ++wrong;
+      if (order.precedes(works[work], index) != (awaited.contains(work) || behind[stream].contains(work))) ++wrong;
     }
     REQUIRE(wrong == 0);
   }
@@ -92,7 +92,7 @@ TEST_CASE("Writes that are no race", "[races]") {
   }
   SECTION("by a host function that was queued first") {
     float* source = rig.pinned();
-    rig.watches.traffic.flights.host_function_queued();
+    rig.engine.tell(HostWork{HostWork::Kind::host_function, rig.on(0)});
     rig.queue_copy(rig.here(), device, source, kBytes);
     source[0] = 2;
   }
@@ -111,11 +111,11 @@ TEST_CASE("A destination is closed until it is waited for, or touched", "[races]
   }
   SECTION("touched") {
     const Stack* access = rig.here();
-    rig.watches.traffic.flights.touched({address_of(result), 1}, false, access);
+    rig.touch(result, 1, access);
     CHECK(rig.only("async-race").raced_at == access);
   }
   SECTION("freed") {
-    rig.watches.memory.plan_free(address_of(result), Allocator::pinned, rig.here());
+    rig.engine.tell(Freeing{address_of(result), Allocator::pinned, rig.here()});
     CHECK(rig.only("async-race").severity == Severity::warning);
   }
   CHECK(rig.addresses.closed.empty());
@@ -135,15 +135,15 @@ TEST_CASE("A block races with its last owner until the streams are put in order"
   StreamRig rig;
   float* block = rig.allocate();
   const auto order_if = [&](Ordered when) {
-    if (ordered == when) rig.order().stream_waits(rig.on(0), Order::Frontier(rig.order().frontier(rig.on(1))));
+    if (ordered == when) rig.engine.tell(StreamWaits{rig.on(0), rig.on(1)});
   };
-  rig.watches.memory.add_block(address_of(block), kBytes, rig.on(0), true);
+  rig.add_block(block, kBytes, rig.on(0));
   rig.work(block);
   const Stack* late_reader = rig.here();
   rig.work(rig.allocate(), block, 1, kCount, late_reader);
   order_if(Ordered::before_the_free);
-  rig.watches.memory.free_block(address_of(block));
-  rig.watches.memory.add_block(address_of(block), kBytes, rig.on(0), true);
+  rig.free_block(block);
+  rig.add_block(block, kBytes, rig.on(0));
   // Poison would itself overwrite what the other stream has yet to read.
   CHECK(std::isnan(block[0]) == (ordered == Ordered::before_the_free));
   order_if(Ordered::before_the_next_use);
@@ -162,10 +162,10 @@ TEST_CASE("A graph's copy from a freed host buffer is a use after free", "[races
             .from = {{address_of(source.data()), kBytes}, Claim::either},
             .queue = rig.queue};
   const Stack* free = rig.here();
-  rig.watches.copies.captured(copy);
-  rig.watches.copies.heap_block_freed(copy.from.extent, free);
-  rig.watches.copies.taken_by_graph(copy);
-  CHECK(rig.watches.copies.plan(copy, rig.here()).faulty);
+  rig.engine.tell(GraphTakesCopy{copy, true});
+  rig.engine.tell(HeapBlockFreed{copy.from.extent, free});
+  copy = rig.engine.tell(GraphTakesCopy{copy}).copy;
+  CHECK(rig.engine.plan_copy(copy, rig.here()).faulty);
   CHECK(rig.only("use-after-free").freed_at == free);
 }
 
@@ -173,10 +173,10 @@ TEST_CASE("A download that is not followed is not taken for the host's write", "
   StreamRig rig;
   float* device = rig.ones();
   float* relay = rig.pinned();
-  FlightWatch& flights = rig.watches.traffic.flights;
-  flights.host_function_queued();
+
+  rig.engine.tell(HostWork{HostWork::Kind::host_function, rig.on(0)});
   rig.queue_copy(rig.here(), relay, device, kBytes);
-  flights.host_function_ended();
+  --rig.engine.lock_free.host_functions;
   rig.queue_copy(rig.here(), device, relay, kBytes);
   relay[0] = 2;  // the download lands
   rig.wait(rig.here());
@@ -188,9 +188,9 @@ TEST_CASE("Too many downloads at once leave the first ones watched", "[races]") 
   float* device = rig.ones();
   float* first = rig.pinned();
   for (int i = 0; i < 100; ++i) rig.queue_copy(rig.here(), i == 0 ? first : rig.pinned(), device, kBytes);
-  CHECK(rig.watches.traffic.flights.is_closed({address_of(first), 1}));
+  CHECK(rig.engine.lock_free.is_closed({address_of(first), 1}));
   rig.wait(rig.here());
-  CHECK(!rig.watches.traffic.flights.is_closed({0, UINT64_MAX}));
+  CHECK(!rig.engine.lock_free.is_closed({0, UINT64_MAX}));
 }
 
 TEST_CASE("Nothing of ours is queued around a copy that a kernel may be waiting for", "[races]") {
@@ -201,7 +201,7 @@ TEST_CASE("Nothing of ours is queued around a copy that a kernel may be waiting 
   rig.device.stalled = true;
   rig.queue_copy(rig.here(), flag, &raised, sizeof raised, 2);
   rig.queue_copy(rig.here(), flag, rig.pinned(), sizeof raised, 2);
-  CHECK(rig.watches.session.pending.empty());
+  CHECK(rig.engine.lock_free.pending_probes == 0);
 }
 
 }  // namespace engine_tests

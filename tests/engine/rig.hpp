@@ -1,4 +1,4 @@
-// The engine's watches around a stand-in device, driven as the CUDA hooks drive them.
+// The engine around a stand-in device, driven as the CUDA hooks drive them.
 #pragma once
 
 #include <bit>
@@ -9,7 +9,7 @@
 #include "backend/emulated/emulated_backend.hpp"
 #include "catch.hpp"
 #include "cpu_launcher.hpp"
-#include "engine/policy/watches.hpp"
+#include "engine/engine.hpp"
 #include "recording_sink.hpp"
 
 namespace engine_tests {
@@ -30,14 +30,19 @@ class StallingBackend : public EmulatedBackend {
 
   std::shared_ptr<ScanTicket> submit(void* stream, std::span<const Job> jobs) override {
     if (stalled) return std::make_shared<Never>(*this);
+    for (const Job& job : jobs) ++jobs_of_kind[static_cast<size_t>(job.kind)];
     return EmulatedBackend::submit(stream, jobs);
   }
+
+  int submitted(Job::Kind kind) const { return jobs_of_kind[static_cast<size_t>(kind)]; }
 
   bool stalled = false;
   int patient_waits = 0;
   int cancellations = 0;
 
  private:
+  std::array<std::atomic<int>, 4> jobs_of_kind{};
+
   struct Never : ScanTicket {
     explicit Never(StallingBackend& device) : device(device) {}
     void cancel() override { ++device.cancellations; }
@@ -66,11 +71,17 @@ struct KnownAddresses : AddressSpace {
   Extent closed;
 };
 
+// Lets a test see and set what is under the lock.
+struct OpenEngine : Engine {
+  using Engine::Engine;
+  using Engine::run;
+};
+
 class Rig {
  public:
   // With no budget, only the counted credit pays for checks, and no test depends on the clock.
   explicit Rig(const std::string& options = "")
-      : watches(all_watches().emplace_front(parse_options("--budget=0 " + options), tags, sink, addresses)) {}
+      : engine(all_engines().emplace_front(parse_options("--budget=0 " + options), tags, sink, addresses)) {}
   Rig(const Rig&) = delete;
   ~Rig() { std::free(pointer_to(arena_.address)); }
 
@@ -87,16 +98,15 @@ class Rig {
     const uint64_t bytes = count * sizeof(T);
     const Allocation buffer{.address = arena_.address + used_,
                             .bytes = bytes,
-                            .red_zone = watches.memory.red_zone_for(bytes, stack),
+                            .red_zone = red_zone_for(bytes, stack),
                             .allocator = space == Space::device ? Allocator::plain : Allocator::managed,
                             .space = space,
-                            .backend = &device,
-                            .may_leak = true,
+                            .backend = queue.backend,
                             .allocated_at = stack};
     used_ = round_up(used_ + bytes + buffer.red_zone, 512);
     REQUIRE(used_ < arena_.bytes());
-    using Fill = MemoryWatch::Fill;
-    REQUIRE(watches.memory.add(buffer, queue, space == Space::device ? Fill::blocking : Fill::on_cpu));
+
+    REQUIRE(add(buffer, queue, space == Space::device ? Fill::blocking : Fill::on_cpu));
     return pointer_to<T>(buffer.address);
   }
 
@@ -109,21 +119,46 @@ class Rig {
   // Returns what really goes back to the driver.
   std::vector<Address> free(const void* data) {
     const Stack* stack = site(--unnamed_sites_);
-    const auto plan = watches.memory.plan_free(address_of(data), Allocator::plain, stack);
-    if (!plan.buffer && !plan.refused) watches.memory.free_failed(address_of(data), Allocator::plain, stack);
-    return plan.buffer ? watches.memory.retire(plan.buffer, queue, stack, nullptr).to_free : std::vector<Address>{};
+    const Freeing free = engine.tell(Freeing{address_of(data), Allocator::plain, stack});
+    if (!free.buffer && !free.refused) engine.tell(FreeFailed{free.address, Allocator::plain, stack});
+    return free.buffer ? engine.tell(Retiring{free.buffer, stack, queue, nullptr}).to_free : std::vector<Address>{};
   }
 
-  CopyWatch::Plan copy(const void* to, Claim to_claim, const void* from, Claim from_claim, size_t bytes) {
+  uint64_t red_zone_for(uint64_t bytes, const Stack* stack) { return engine.tell(RedZoneWanted{bytes, stack}).granted; }
+  bool add(const Allocation& buffer, Queue on, Fill fill) {
+    return engine.tell(Allocating{buffer, on, fill}).is_in_time;
+  }
+
+  void add_block(const void* block, uint64_t bytes, Queue on, bool is_checked = true,
+                 std::source_location where = std::source_location::current()) {
+    engine.tell(BlockAllocating{{address_of(block), bytes}, on, here(where), is_checked});
+  }
+
+  void free_block(const void* block) { engine.tell(Freeing{address_of(block), Allocator::pool_block, here()}); }
+
+  AllocationPtr buffer_at(const void* address) {
+    return engine.look([&](const Model& model) { return model.allocations.find(address_of(address)); });
+  }
+
+  void spend_credit() {
+    engine.run([](auto& core) { core.budgets.scans = Budget(0, 0); });
+  }
+
+  void program_ends(int status = 0, const void* held_by_static = nullptr) {
+    engine.tell(
+        ProgramEnds{status, [=](const Allocation& buffer) { return buffer.address == address_of(held_by_static); }});
+  }
+
+  CopyPlan copy(const void* to, Claim to_claim, const void* from, Claim from_claim, size_t bytes) {
     const Copy copy{.to = {{address_of(to), bytes}, to_claim},
                     .from = {{address_of(from), bytes}, from_claim},
                     .blocking = true,
                     .queue = queue};
-    CopyWatch::Plan plan = watches.copies.plan(copy, site(--unnamed_sites_));
+    CopyPlan plan = engine.plan_copy(copy, site(--unnamed_sites_));
     if (plan.faulty) return plan;
-    watches.copies.before(plan);
+    engine.copy_begins(plan);
     std::memmove(const_cast<void*>(to), from, bytes);
-    watches.copies.after(plan);
+    engine.copy_queued(plan);
     return plan;
   }
 
@@ -146,10 +181,10 @@ class Rig {
   }
 
   bool launch_with(const Stack* stack, const Arguments& arguments, const Kernel& kernel) {
-    CpuLauncher launcher(kernel, arena_, tags, watches.session.options.trace != TraceMode::none);
+    CpuLauncher launcher(kernel, arena_, tags, engine.options.trace != TraceMode::none);
     launcher.has_shared_memory = has_shared_memory;
     const uint64_t traced = count(Counter::launches_traced);
-    REQUIRE(watches.launches.launch({stack, kernel_name, blocks, 256, arguments, queue}, launcher, stack));
+    REQUIRE(engine.launch({stack, kernel_name, blocks, 256, arguments, queue}, launcher, stack));
     REQUIRE(launcher.runs == 1);
     return count(Counter::launches_traced) != traced;
   }
@@ -177,13 +212,13 @@ class Rig {
   static float plus_one(float value) { return std::isnan(value) ? std::bit_cast<float>(0x7FFFFFFF) : value + 1; }
 
   void kernel_faulted(LaunchEnd end = LaunchEnd::bad_address) {
-    watches.launches.device_failed(device, {Failure::Kind::device, "a call", "an illegal address"}, end, here());
+    engine.tell(DeviceFailed{device, {Failure::Kind::device, here(), "a call", "an illegal address"}, end});
   }
 
   uint64_t count(Counter counter) { return sink.tally()[counter]; }
 
   Checks checks() {
-    watches.session.collect();
+    engine.collect();
     Checks names;
     for (const Finding& finding : sink.findings) names.emplace_back(info(finding.check).name);
     return names;
@@ -201,7 +236,7 @@ class Rig {
   KnownAddresses addresses;
   StallingBackend device{tags};
   Queue queue{&device};
-  Watches& watches;
+  OpenEngine& engine;
   uint64_t blocks = 1 << 20;
   std::string kernel_name = "kernel";
   bool has_shared_memory = false;
@@ -210,8 +245,8 @@ class Rig {
   static constexpr uint64_t kPageBytes = 2 << 20;
 
   // As in a real process they are never replaced, since each thread's cache of stacks points into them.
-  static std::forward_list<Watches>& all_watches() {
-    static std::forward_list<Watches> all;
+  static std::forward_list<OpenEngine>& all_engines() {
+    static std::forward_list<OpenEngine> all;
     return all;
   }
 

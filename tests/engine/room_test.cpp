@@ -22,7 +22,7 @@ TEST_CASE_METHOD(BusyRig, "Beside a kernel that fills the device, the CPU scans 
                  "[copies]") {
   float *data = allocate(), *host = pinned();
   fill(here(), data, kCount / 2);
-  watches.traffic.waited({Wait::Kind::query}, order().everything());
+  engine.tell(Waited{Waited::Kind::query, AllStreams{}});
   start_persistent_kernel();
   SECTION("a download") {
     queue_copy(here(), host, data, 4 * kCount);
@@ -44,10 +44,10 @@ TEST_CASE_METHOD(BusyRig, "A block gets no poison on a stream that such a kernel
   float* pool = allocate();
   blocks = GENERATE(StallingBackend::kMultiprocessors - 1, StallingBackend::kMultiprocessors);
   start_persistent_kernel();
-  watches.memory.add_block(address_of(pool), 512, on(0), true);
+  add_block(pool, 512, on(0));
   CHECK(count(Counter::allocations_unpoisoned) == (blocks == StallingBackend::kMultiprocessors ? 1 : 0));
   // The kernel's own stream waits for it anyway.
-  watches.memory.add_block(address_of(pool + 128), 512, queue, true);
+  add_block(pool + 128, 512, queue);
   CHECK(count(Counter::allocations_poisoned) + count(Counter::allocations_unpoisoned) == 3);
   CHECK(count(Counter::allocations_unpoisoned) <= 1);
 }
@@ -56,12 +56,11 @@ TEST_CASE_METHOD(Rig, "A fill that does not start is cancelled, and its memory i
                  "[memory]") {
   std::vector<float> memory(kCount);
   device.stalled = true;
-  CHECK_FALSE(watches.memory.add(
-      {.address = address_of(memory.data()), .bytes = 4000, .backend = &device, .allocated_at = here()}, queue,
-      MemoryWatch::Fill::blocking));
+  CHECK_FALSE(add({.address = address_of(memory.data()), .bytes = 4000, .backend = &device, .allocated_at = here()},
+                  queue, Fill::blocking));
   CHECK(device.cancellations == 1);
   CHECK(count(Counter::allocations_unpoisoned) == 1);
-  CHECK(watches.session.allocations.find(address_of(memory.data())) != nullptr);
+  CHECK(buffer_at(memory.data()) != nullptr);
 }
 
 TEST_CASE_METHOD(Rig, "A scan counts as unfinished for as long as it has no answer", "[copies]") {
@@ -79,7 +78,7 @@ TEST_CASE_METHOD(StreamRig, "A first launch that sets a flag on the host excuses
   queue_copy(here(), host, data, 4 * 4096);
   launch(here(), {data}, [&](Memory& memory) {
     memory.store(sets_flag ? flag : data, 1.0F);
-    watches.traffic.flights.touched({address_of(host), 4}, false, here());
+    touch(host, 4, here());
   });
   CHECK(checks() == (sets_flag ? Checks{} : Checks{"async-race"}));
 }

@@ -8,7 +8,6 @@ using namespace gpucheck;
 namespace {
 
 using Care = TrialRuns::Care;
-using Role = TrialRuns::Role;
 
 const Module kXla{"/site-packages/jax_plugins/xla_cuda_plugin.so", 0, Origin::framework};
 const Module kTorch{"/site-packages/torch/lib/libtorch_cuda.so", 0, Origin::framework, true};
@@ -26,16 +25,16 @@ TEST_CASE("XLA's delay kernel shows which of its launches are trials", "[launche
   // Innermost first: the launch, the caller, the profiler, the compiler, the thread.
   const Stack warm_up = in_xla({1, 10, 20, 30, 99}), delay = in_xla({1, 11, 21, 30, 99});
   const Stack real_work = in_xla({1, 10, 40, 99});
-  CHECK(trials.launching(real_work, TrialRuns::role_of("_Z11DelayKernelv")) == Care::none);
-  trials.launching(real_work, TrialRuns::role_of("_ZN15stream_executor3gpu22RepeatBufferKernelImplEv"));
-  CHECK(trials.launching(warm_up, Role::ordinary) == Care::untouched);
+  CHECK(trials.launching(real_work, kind_of_kernel("_Z11DelayKernelv")) == Care::none);
+  trials.launching(real_work, kind_of_kernel("_ZN15stream_executor3gpu22RepeatBufferKernelImplEv"));
+  CHECK(trials.launching(warm_up, KernelKind::ordinary) == Care::untouched);
   TrialRuns::host_waited();
-  CHECK(trials.launching(delay, TrialRuns::role_of("_ZN15stream_executor3gpu11DelayKernelEv")) == Care::untouched);
+  CHECK(trials.launching(delay, kind_of_kernel("_ZN15stream_executor3gpu11DelayKernelEv")) == Care::untouched);
   CHECK(TrialRuns::is_timing());
   TrialRuns::host_waited();
   CHECK_FALSE(TrialRuns::is_timing());
-  CHECK(trials.launching(warm_up, Role::ordinary) == Care::untouched);
-  CHECK(trials.launching(real_work, Role::ordinary) == Care::none);
+  CHECK(trials.launching(warm_up, KernelKind::ordinary) == Care::untouched);
+  CHECK(trials.launching(real_work, KernelKind::ordinary) == Care::none);
   TrialRuns::host_waited();
 }
 
@@ -46,11 +45,11 @@ TEST_CASE("A library's timer spares a few launches, and the user's spares none",
   const Stack stack{{{&kTorch, 1}, {.source = &event}, {.source = &caller}}, Origin::framework, &kTorch};
   TrialRuns trials;
   CHECK(TrialRuns::timer_recorded(stack) == is_librarys);
-  CHECK(trials.launching(stack, Role::ordinary) == (is_librarys ? Care::timed : Care::none));
+  CHECK(trials.launching(stack, KernelKind::ordinary) == (is_librarys ? Care::timed : Care::none));
   SECTION("until it stops") { CHECK_FALSE(TrialRuns::timer_recorded(stack)); }
   SECTION("but not a whole step") {
-    for (int launch = 0; launch < 16; ++launch) trials.launching(stack, Role::ordinary);
+    for (int launch = 0; launch < 16; ++launch) trials.launching(stack, KernelKind::ordinary);
   }
-  CHECK(trials.launching(stack, Role::ordinary) == Care::none);
+  CHECK(trials.launching(stack, KernelKind::ordinary) == Care::none);
   TrialRuns::host_waited();
 }

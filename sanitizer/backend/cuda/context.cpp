@@ -9,13 +9,13 @@
 
 namespace gpucheck::cuda {
 
-Context::Context(CUcontext handle, PatchApi* api, Session& session, Journal& journal)
-    : tracer(api, handle, session, journal,
-             [this, &session] {
+Context::Context(CUcontext handle, PatchApi* api, Engine& engine, Journal& journal)
+    : tracer(api, handle, engine, journal,
+             [this, &engine] {
                Idle idle(*this);
-               return idle.could_be_asked() && session.patience.wait_for(idle);
+               return idle.could_be_asked() && engine.lock_free.waits.wait_for(idle);
              }),
-      session_(session),
+      engine_(engine),
       handle_(handle) {
   driver().cuCtxGetDevice(&device_);
   const auto attribute = [this](CUdevice_attribute which) {
@@ -35,16 +35,16 @@ Context::Context(CUcontext handle, PatchApi* api, Session& session, Journal& jou
   int highest = 0;
   driver().cuCtxGetStreamPriorityRange(&lowest, &highest);
   CUresult status = driver().cuStreamCreateWithPriority(&own_stream_, CU_STREAM_NON_BLOCKING, highest);
-  if (status == CUDA_SUCCESS) status = jobs_.start(session, multiprocessors_, own_stream_);
+  if (status == CUDA_SUCCESS) status = jobs_.start(engine, multiprocessors_, own_stream_);
   if (status == CUDA_SUCCESS) {
     tracer.learn_abilities(kernels, own_stream_, jobs_.scratch());
   } else {
-    session.count(Counter::devices_unchecked);
-    session.reporter.note(fmt::format("Memory on {} was neither poisoned nor scanned: {}.", name_, describe(status)));
+    engine.reporter.count(Counter::devices_unchecked);
+    engine.reporter.note(fmt::format("Memory on {} was neither poisoned nor scanned: {}.", name_, describe(status)));
   }
 }
 
-bool Context::takes_jobs() const { return !destroyed && (session_.traces_all || !TrialRuns::is_timing()); }
+bool Context::takes_jobs() const { return !destroyed && (engine_.lock_free.traces_all || !TrialRuns::is_timing()); }
 
 std::unique_ptr<Ticket> Context::idle() {
   auto ticket = std::make_unique<Idle>(*this);

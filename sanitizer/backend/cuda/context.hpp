@@ -17,7 +17,7 @@ namespace gpucheck::cuda {
 class Context : public Backend {
  public:
   // `handle` must be current.
-  Context(CUcontext handle, PatchApi* api, Session& session, Journal& journal);
+  Context(CUcontext handle, PatchApi* api, Engine& engine, Journal& journal);
 
   const std::string& name() const override { return name_; }
   bool reads_pageable_memory() const override { return reads_pageable_; }
@@ -67,7 +67,7 @@ class Context : public Backend {
  private:
   bool takes_jobs() const;
 
-  const Session& session_;
+  const Engine& engine_;
   CUcontext handle_;
   int multiprocessors_ = 0;
   CUdevice device_ = 0;

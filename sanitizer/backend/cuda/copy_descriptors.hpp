@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/cuda/driver.hpp"
-#include "engine/policy/copy_watch.hpp"
+#include "engine/engine.hpp"
 
 namespace gpucheck::cuda {
 

@@ -53,8 +53,8 @@ Copy in_graph(Copy copy) {
 
 }  // namespace
 
-GraphModel::GraphModel(Context& context, CopyWatch& copies, CUgraph graph, uint64_t flags)
-    : context(context), copies_(copies), flags_(flags) {
+GraphModel::GraphModel(Context& context, Engine& engine, CUgraph graph, uint64_t flags)
+    : context(context), engine_(engine), flags_(flags) {
   const std::vector<CUgraphNode> nodes = nodes_of(graph);
   indices_ = indices_of(nodes);
   shape_ = shape_of(nodes);
@@ -133,7 +133,7 @@ void GraphModel::read_node(CUgraphNode node, Work& work, int depth) {
     work.threads += blocks * call.blockDimX * call.blockDimY * call.blockDimZ;
   } else if (CUDA_MEMCPY3D copy{}; type == CU_GRAPH_NODE_TYPE_MEMCPY) {
     if (driver().cuGraphMemcpyNodeGetParams(node, &copy) != CUDA_SUCCESS) return give_up();
-    copies_.taken_by_graph(work.copies.emplace_back(in_graph(copy_of(copy))));
+    work.copies.push_back(engine_.tell(GraphTakesCopy{in_graph(copy_of(copy))}).copy);
   } else if (CUDA_MEMSET_NODE_PARAMS set{}; type == CU_GRAPH_NODE_TYPE_MEMSET) {
     if (driver().cuGraphMemsetNodeGetParams(node, &set) != CUDA_SUCCESS) return give_up();
     work.copies.push_back(in_graph(memset_of(set.dst, set.width * set.elementSize, set.height, set.pitch)));

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "backend/cuda/context.hpp"
-#include "engine/policy/copy_watch.hpp"
+#include "engine/engine.hpp"
 
 namespace gpucheck::cuda {
 
@@ -26,7 +26,7 @@ class GraphModel {
     bool is_complete = true;       // false if it has kernels that cannot be listed
   };
 
-  GraphModel(Context& context, CopyWatch& copies, CUgraph graph, uint64_t flags);
+  GraphModel(Context& context, Engine& engine, CUgraph graph, uint64_t flags);
   ~GraphModel();
   GraphModel(const GraphModel&) = delete;
   GraphModel& operator=(const GraphModel&) = delete;
@@ -58,7 +58,7 @@ class GraphModel {
   void read_node(CUgraphNode node, Work& work, int depth = 0);
   std::optional<size_t> index_of(CUgraphNode original);
 
-  CopyWatch& copies_;
+  Engine& engine_;
   uint64_t flags_;
   CUgraph clone_ = nullptr;
   CUevent twin_ended_ = nullptr;

@@ -39,8 +39,8 @@ CUresult load_own_kernel(const char* name, CUfunction& kernel) {
   return status == CUDA_SUCCESS ? driver().cuModuleGetFunction(&kernel, module, name) : status;
 }
 
-CUresult JobRunner::start(Session& session, int multiprocessors, CUstream own_stream) {
-  tags_ = session.tags;
+CUresult JobRunner::start(Engine& engine, int multiprocessors, CUstream own_stream) {
+  tags_ = engine.tags;
   max_blocks_ = 16 * multiprocessors;
   own_stream_ = own_stream;
   CUfunction kernel = nullptr;
@@ -49,7 +49,7 @@ CUresult JobRunner::start(Session& session, int multiprocessors, CUstream own_st
   static_assert(kSlots * sizeof(JobTotals) <= kDevicePageBytes);
   if (status == CUDA_SUCCESS) status = driver().cuMemAlloc(&totals_, kDevicePageBytes);
   if (status != CUDA_SUCCESS) return status;
-  session.taken_by_engine({totals_, kDevicePageBytes});
+  engine.tell(TakenByEngine{{totals_, kDevicePageBytes}});
   const std::optional<MappedMemory> answers = MappedMemory::create(round_up(kSlots * sizeof(JobAnswer), 4096));
   if (!answers) return CUDA_ERROR_OUT_OF_MEMORY;
   answers_ = *answers;

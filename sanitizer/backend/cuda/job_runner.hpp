@@ -7,7 +7,7 @@
 #include "backend/cuda/driver.hpp"
 #include "backend/cuda/job_batch.hpp"
 #include "backend/cuda/mapped_memory.hpp"
-#include "engine/policy/session.hpp"
+#include "engine/engine.hpp"
 #include "engine/probes/backend.hpp"
 
 namespace gpucheck::cuda {
@@ -19,7 +19,7 @@ CUresult load_own_kernel(const char* name, CUfunction& kernel);
 class JobRunner {
  public:
   // On failure the runner stays unusable, and its jobs are refused.
-  CUresult start(Session& session, int multiprocessors, CUstream own_stream);
+  CUresult start(Engine& engine, int multiprocessors, CUstream own_stream);
 
   // Device memory that a kernel may read.
   CUdeviceptr scratch() const { return totals_; }

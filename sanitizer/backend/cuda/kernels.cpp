@@ -61,7 +61,7 @@ Kernel& KernelTable::find(CUfunction handle) {
     kernel->name = name != nullptr ? name : "";
     kernel->parameters = std::move(parameters);
     kernel->has_private_memory = shared_bytes != 0 || local_bytes != 0;
-    kernel->role = TrialRuns::role_of(kernel->name);
+    kernel->kind = kind_of_kernel(kernel->name);
   }
   Kernel& found = *kernel;
   by_handle_[handle] = &found;

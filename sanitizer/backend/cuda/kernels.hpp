@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "backend/cuda/driver.hpp"
-#include "engine/policy/trial_runs.hpp"
+#include "engine/base/known_kernels.hpp"
 #include "engine/probes/launch.hpp"
 
 namespace gpucheck::cuda {
@@ -27,7 +27,7 @@ struct Kernel {
   std::string name;
   std::vector<Parameter> parameters;
   bool has_private_memory = false;  // static shared memory, or local memory
-  TrialRuns::Role role = TrialRuns::Role::ordinary;
+  KernelKind kind = KernelKind::ordinary;
   std::atomic<bool> untraceable{false};
   std::atomic<bool> was_traced{false};
   std::once_flag filtered;

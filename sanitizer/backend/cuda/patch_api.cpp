@@ -147,7 +147,7 @@ class SanitizerApi : public PatchApi {
       const auto* error = static_cast<const int*>(call.functionReturnValue);
       if (id < api.runtime_calls_.size() &&
           api.runtime_calls_[id].load(std::memory_order_relaxed) == Interest::unknown) {
-        api.runtime_calls_[id] = is_runtime_call_judged(call.functionName) ? Interest::settled : Interest::none;
+        api.runtime_calls_[id] = is_runtime_call_wanted(call.functionName) ? Interest::settled : Interest::none;
       }
       if (call.callbackSite == SANITIZER_API_ENTER) {
         runtime_call_begins();

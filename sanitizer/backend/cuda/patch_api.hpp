@@ -53,7 +53,7 @@ class PatchApi {
 PatchApi* load_patch_api(const Options& options, std::string& reason);
 
 // The API reports cudart's calls, static or shared, to these.
-bool is_runtime_call_judged(std::string_view function);
+bool is_runtime_call_wanted(std::string_view function);
 void runtime_call_begins();
 void runtime_call_failed(std::string_view function, int error);
 

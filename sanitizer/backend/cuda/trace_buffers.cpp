@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <cstring>
+
 #include "backend/cuda/context_scope.hpp"
 #include "backend/cuda/waiting.hpp"
 
@@ -68,7 +69,7 @@ bool TraceBuffers::create(Buffer& buffer) {
   constexpr uint64_t kBytes = round_up(sizeof(Table), kDevicePageBytes);
   const ContextScope scope(context_);  // not a green one, which may not last
   if (buffer.device == 0 && driver().cuMemAlloc(&buffer.device, kBytes) != CUDA_SUCCESS) return false;
-  session_.taken_by_engine({buffer.device, kBytes});
+  engine_.tell(TakenByEngine{{buffer.device, kBytes}});
   if (buffer.done == nullptr && driver().cuEventCreate(&buffer.done, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) {
     return false;
   }
@@ -81,7 +82,7 @@ TraceBuffers::Buffer* TraceBuffers::acquire(const TracedCode& code) {
   if (buffer == buffers_.end()) {
     buffer = &buffers_[next_++ % buffers_.size()];
     BufferTicket oldest(*buffer, code);
-    if (!session_.patience.wait_for(oldest)) return nullptr;
+    if (!engine_.lock_free.waits.wait_for(oldest)) return nullptr;
   }
   if (const auto ticket = std::exchange(buffer->ticket, {}).lock()) ticket->save();
   return buffer->mapped.host != nullptr || create(*buffer) ? buffer : nullptr;
@@ -97,7 +98,7 @@ std::shared_ptr<TraceTicket> TraceBuffers::run(CUstream stream, std::span<const 
   // In place, since a temporary of this size would not fit on every thread's stack.
   TraceData& data = host.table.data;
   std::memset(&data, 0, sizeof data);
-  data.tags = session_.tags;
+  data.tags = engine_.tags;
   data.regions = pointer_to<TraceRegion>(buffer->device + offsetof(Table, regions));
   data.hits = pointer_to<TraceHit>(buffer->mapped.device + offsetof(HostSide, hits));
   data.region_count = static_cast<uint32_t>(regions.size());

@@ -8,16 +8,16 @@
 
 #include "backend/cuda/mapped_memory.hpp"
 #include "backend/cuda/traced_code.hpp"
-#include "engine/policy/session.hpp"
+#include "engine/engine.hpp"
 #include "engine/probes/backend.hpp"
-#include "engine/probes/patience.hpp"
+#include "engine/probes/wait_limit.hpp"
 
 namespace gpucheck::cuda {
 
 // For one context, which must be current. Its owner lets one thread in at a time.
 class TraceBuffers {
  public:
-  TraceBuffers(Session& session, CUcontext context) : session_(session), context_(context) {}
+  TraceBuffers(Engine& engine, CUcontext context) : engine_(engine), context_(context) {}
 
   // Queues the upload of `regions`, then calls `launch` with the device's copy, then queues the answer's download.
   // Null if nothing was launched.
@@ -42,7 +42,7 @@ class TraceBuffers {
   Buffer* acquire(const TracedCode& code);
   bool create(Buffer& buffer);
 
-  Session& session_;
+  Engine& engine_;
   CUcontext context_;
 
   std::array<Buffer, 4> buffers_;

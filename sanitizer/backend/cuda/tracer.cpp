@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <cstring>
+
 #include "backend/cuda/job_runner.hpp"
 #include "backend/cuda/waiting.hpp"
 #include "engine/base/cubin.hpp"
@@ -40,9 +41,9 @@ bool knows_layout_of_tensor_maps(CUdeviceptr address) {
 
 }  // namespace
 
-Tracer::Tracer(PatchApi* api, CUcontext context, Session& session, Journal& journal,
+Tracer::Tracer(PatchApi* api, CUcontext context, Engine& engine, Journal& journal,
                std::function<bool()> wait_until_idle)
-    : api_(api), context_(context), session_(session), journal_(journal), wait_until_idle_(std::move(wait_until_idle)) {
+    : api_(api), context_(context), engine_(engine), journal_(journal), wait_until_idle_(std::move(wait_until_idle)) {
   if (api_ == nullptr || api_->add_patches(context)) return;
   api_ = nullptr;
   journal.tracer(false, "NVIDIA's Sanitizer API refused this device, or was loaded after its context was made");
@@ -64,7 +65,7 @@ void Tracer::learn_abilities(KernelTable& kernels, CUstream stream, CUdeviceptr 
                CUDA_SUCCESS;
       });
   abilities_.knows_zero_fill =
-      ticket && session_.patience.wait_for(*ticket) && ticket->result().regions[0].chunks_read != 0;
+      ticket && engine_.lock_free.waits.wait_for(*ticket) && ticket->result().regions[0].chunks_read != 0;
   try_unpatch_all();
 }
 
@@ -83,7 +84,7 @@ std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* co
            (request.extras.tiles && !known->second.tiles);
   };
   if (!gate || captures != 0 || ((alone || std::ranges::any_of(kernels, needs_patch)) && !wait_until_idle_())) {
-    session_.reporter.note(kBusyNote);
+    engine_.reporter.note(kBusyNote);
     return nullptr;
   }
   for (Kernel* kernel : kernels) {
@@ -92,7 +93,7 @@ std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* co
     if (patched_.erase(kernel->module) != 0) api_->unpatch(kernel->module);
     if (!module || module->context != context_ || !api_->patch(kernel->module, request.extras)) {
       kernel->untraceable = true;
-      session_.reporter.note("Some kernels could not be patched, and were not traced.");
+      engine_.reporter.note("Some kernels could not be patched, and were not traced.");
       return nullptr;
     }
     patched_[kernel->module] = request.extras;
@@ -113,7 +114,7 @@ void Tracer::unpatch_all() {
 }
 
 void Tracer::try_unpatch_all() {
-  const std::unique_lock gate(gate_, session_.patience.is_spent() ? std::chrono::milliseconds(0) : kGateLimit);
+  const std::unique_lock gate(gate_, engine_.lock_free.waits.is_spent() ? std::chrono::milliseconds(0) : kGateLimit);
   if (gate) try_unpatch_all_under_gate();
 }
 
@@ -158,7 +159,7 @@ bool Tracer::launch_if_patched(const std::vector<Kernel*>& kernels, const std::f
 }
 
 std::unique_lock<Tracer::Gate> Tracer::exclude_tracing() {
-  std::unique_lock gate(gate_, 2 * std::chrono::duration_cast<std::chrono::milliseconds>(Patience::kLimit));
+  std::unique_lock gate(gate_, 2 * std::chrono::duration_cast<std::chrono::milliseconds>(WaitLimit::kLongest));
   if (gate) try_unpatch_all_under_gate();
   return gate;
 }

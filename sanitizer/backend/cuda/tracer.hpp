@@ -6,11 +6,12 @@
 #include <shared_mutex>
 
 #include <map>
+
 #include "backend/cuda/kernels.hpp"
 #include "backend/cuda/patch_api.hpp"
 #include "backend/cuda/trace_buffers.hpp"
+#include "engine/engine.hpp"
 #include "engine/findings/journal.hpp"
-#include "engine/policy/session.hpp"
 #include "engine/probes/launch.hpp"
 
 namespace gpucheck::cuda {
@@ -21,7 +22,7 @@ class Tracer {
  public:
   using Gate = std::shared_timed_mutex;
 
-  Tracer(PatchApi* api, CUcontext context, Session& session, Journal& journal, std::function<bool()> wait_until_idle);
+  Tracer(PatchApi* api, CUcontext context, Engine& engine, Journal& journal, std::function<bool()> wait_until_idle);
 
   // The library does not tell its version, so this tries what only newer ones can do. The context must be idle.
   void learn_abilities(KernelTable& kernels, CUstream stream, CUdeviceptr scratch);
@@ -54,13 +55,13 @@ class Tracer {
 
   PatchApi* api_;
   CUcontext context_;
-  Session& session_;
+  Engine& engine_;
   Journal& journal_;
   std::function<bool()> wait_until_idle_;
   Gate gate_;
   std::map<CUmodule, ExtraPatches> patched_;
   TraceSettings abilities_{};
-  TraceBuffers buffers_{session_, context_};
+  TraceBuffers buffers_{engine_, context_};
 };
 
 // Graphs that the device launches by itself could meet a patch at any time, so tracing stops once there is one.

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include <shared_mutex>
+
 #include "backend/cuda/driver.hpp"
 #include "engine/probes/backend.hpp"
 

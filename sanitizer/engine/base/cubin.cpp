@@ -14,10 +14,6 @@ namespace {
 // Reads an image where it lies. What is damaged comes out empty, since libelf answers null with null.
 struct ElfImage {
   explicit ElfImage(std::span<const char> image) {
-    // libelf refuses an image that leaves its class and byte order blank. No compiler's does, so none is copied.
-    if (image.size() > EI_NIDENT && image[EI_CLASS] == ELFCLASSNONE) {
-      image = completed.assign(image.data(), image.size()).replace(EI_CLASS, 3, {ELFCLASS64, ELFDATA2LSB, EV_CURRENT});
-    }
     elf.reset(elf_memory(const_cast<char*>(image.data()), image.size()));
     elf_getshdrstrndx(elf.get(), &section_names);
     for (GElf_Shdr header; gelf_getshdr(elf_getscn(elf.get(), sections.size()), &header) != nullptr;) {
@@ -38,7 +34,6 @@ struct ElfImage {
 
   std::string_view name_of(const GElf_Shdr& section) const { return string_at(section_names, section.sh_name); }
 
-  std::string completed;
   std::unique_ptr<Elf, int (*)(Elf*)> elf{nullptr, elf_end};
   std::vector<GElf_Shdr> sections;
   size_t section_names = SHN_UNDEF;

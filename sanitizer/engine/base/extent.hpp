@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "engine/probes/poison.hpp"
+#include "engine/base/host_device.hpp"
 
 namespace gpucheck {
 
@@ -11,6 +11,7 @@ using Address = uint64_t;
 
 inline constexpr uint64_t kDevicePageBytes = 2 << 20;
 inline constexpr uint64_t kHostPageBytes = 4096;
+inline constexpr uint64_t kNullPageBytes = 1 << 20;  // below this, a pointer is null plus an index
 
 inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 

@@ -3,7 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include "engine/probes/poison.hpp"
+
+#include "engine/base/host_device.hpp"
 
 namespace gpucheck {
 

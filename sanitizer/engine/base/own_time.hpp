@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "engine/probes/backend.hpp"
+#include "engine/base/clock.hpp"
 
 namespace gpucheck {
 

@@ -1,41 +1,93 @@
-// What it takes for a waste of time to be worth a word, and the words.
+// What the checks that give advice share: what it takes for a waste of time to be worth a word.
 #pragma once
 
+#include <fmt/format.h>
+#include <algorithm>
 #include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
 
-#include "engine/base/site_table.hpp"
-#include "engine/findings/usage.hpp"
+#include "engine/checks/checker.hpp"
 
 namespace gpucheck {
-
-// What one call site wasted. Times leave out the engine's own waits.
-struct Waste {
-  const Stack* stack = nullptr;
-  std::vector<std::string> ranges;
-  Cost cost;
-  Seconds active{0};  // from the site's first call to its last
-  Seconds run{0};
-  bool is_emulated = false;
-};
 
 // An emulated device wastes no time, so its advice is priced as on a GPU.
 inline constexpr Seconds kTypicalCall{5e-6};
 inline constexpr double kTypicalBytesPerSecond = 10e9;
 
-enum class Redundancy { already_there, sent_again, duplicate, round_trip, unchanged_download, never_read };
-inline constexpr size_t kRedundancies = 6;
+// The least that a call site must waste: in calls, in time, and as shares of its own span and of the run.
+struct Threshold {
+  bool is_met(const Cost& cost, Seconds active, Seconds run) const {
+    return cost.calls >= calls && cost.time >= std::max({time, of_active * active, of_run * run});
+  }
+  uint64_t calls;
+  Seconds time;
+  double of_active;
+  double of_run;
+};
 
-std::optional<Advice> redundant_transfer(const Waste& waste, Redundancy kind, const Stack* first_sent_at);
+struct Words {
+  std::string_view message;
+  std::string_view fix;
+};
 
-enum class Stall { idle_wait, free, small_download };
+// When a call site was in use, on a clock that stops while the engine itself holds the program up.
+struct SiteSpan {
+  void note_call(const Checker& check, Clock::time_point now, bool emulated) {
+    last = check.costs.program_time(now);
+    last_launch = check.reporter.launches();
+    if (calls++ != 0) return;
+    first = last;
+    first_launch = last_launch;
+    is_emulated = emulated;
+    ranges = current_ranges().names();
+  }
 
-std::optional<Advice> redundant_sync(const Waste& waste, Stall kind, Seconds waited);
+  std::optional<Advice> advise(const Checker& check, const Stack* stack, const Cost& cost, const Threshold& least,
+                               std::string message, std::string_view fix) const {
+    if (!least.is_met(cost, last - first, check.costs.program_time(Clock::now()))) return std::nullopt;
+    Advice advice{check.finding(stack, std::move(message), std::string(fix)), cost};
+    advice.finding.occurrences = cost.calls;
+    advice.finding.ranges = ranges;
+    if (is_emulated) {
+      advice.finding.notes.push_back(
+          fmt::format("This device is emulated, so the cost assumes a GPU's {} a call and {}/s.",
+                      time_text(kTypicalCall.count()), size_text(static_cast<uint64_t>(kTypicalBytesPerSecond))));
+    }
+    return advice;
+  }
 
-// Tells a site that is called on every step from one that is called now and then, by how many of the `launches` made
-// meanwhile came from sites that were called just as often.
-bool runs_every_step(uint64_t calls, uint64_t launches, const SiteTable<uint64_t>& launch_sites);
+  // What the given share of this site's copies cost.
+  Cost cost_of_copies(const Checker& check, const Stack* stack, uint64_t copies, uint64_t bytes) const {
+    const Cost all = check.costs.copies_at(stack);
+    if (all.bytes == 0) return {};
+    const Seconds typical = copies * kTypicalCall + Seconds{static_cast<double>(bytes) / kTypicalBytesPerSecond};
+    const double share = std::min(static_cast<double>(bytes) / static_cast<double>(all.bytes), 1.0);
+    return {copies, bytes, is_emulated ? typical : share * all.time};
+  }
 
-// `waste` holds the whole time of the copies.
-std::optional<Advice> small_transfers(Waste waste, Activity kind, std::optional<double> large_copy_rate);
+  uint64_t calls = 0;
+  Seconds first{0};
+  Seconds last{0};
+  uint64_t first_launch = 0;
+  uint64_t last_launch = 0;
+  bool is_emulated = false;
+  std::vector<std::string> ranges;
+};
+
+// An error if the calling thread is in a range that forbids transfers. `what` happened there.
+void enforce_transfer_guard(const Checker& check, const Stack* stack, auto what) {
+  const Ranges ranges = current_ranges();
+  const Range* guard = ranges.guard();
+  if (guard == nullptr) return;
+  Finding finding = check.finding(
+      stack,
+      guard->name.empty() ? fmt::format("{} inside a transfer guard", what())
+                          : fmt::format("{} inside the range '{}', which forbids transfers", what(), guard->name),
+      "move it out of the guarded code, or keep the data on the device.");
+  finding.severity = Severity::error;
+  check.reporter.report(std::move(finding));
+}
 
 }  // namespace gpucheck

@@ -12,18 +12,6 @@
 
 namespace gpucheck {
 
-struct KernelPlace {
-  using Index = std::array<uint32_t, 3>;
-
-  std::string name;
-  std::optional<Index> block;
-  std::optional<Index> thread;
-  std::string cubin;  // a file in the journal's folder, if the code has line information
-  std::string function;
-  uint64_t offset = 0;
-  bool strays_by_write = false;  // so that a stray read does not stand for it
-};
-
 struct BufferFacts {
   std::string name;
   Address address = 0;
@@ -48,6 +36,8 @@ struct Finding {
   std::string message;
   std::string fix;
   std::vector<std::string> notes;
+  // Findings are one fault if they agree in this, and in their check, severity, stack, kernel and buffer's origin.
+  std::string variant;
   uint64_t occurrences = 1;
   std::optional<uint64_t> launch;
   std::optional<KernelPlace> kernel;

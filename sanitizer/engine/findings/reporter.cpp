@@ -21,9 +21,8 @@ std::optional<size_t> Reporter::hold(Finding finding) { return record(finding, S
 std::optional<size_t> Reporter::record(Finding& finding, State state) {
   const std::lock_guard lock(mutex_);
   Tally& tally = sink_.tally();
-  const std::string subject =
-      (finding.kernel ? finding.kernel->name + (finding.kernel->strays_by_write ? "\nwrite" : "") : "") + '\n' +
-      (finding.buffer ? finding.buffer->name : "");
+  const std::string subject = (finding.kernel ? finding.kernel->name : "") + '\n' + finding.variant + '\n' +
+                              (finding.buffer ? finding.buffer->name : "");
   const Key key{finding.check, finding.severity, finding.stack, finding.allocated_at, subject};
   const auto known = ids_.find(key);
   if (known != ids_.end() &&

@@ -40,6 +40,16 @@ class Reporter {
  public:
   explicit Reporter(Sink& sink) : sink_(sink) {}
 
+  Sink& sink() const { return sink_; }
+  uint64_t launches() const { return sink_.tally()[Counter::launches].load(std::memory_order_relaxed); }
+  uint64_t count(Counter counter) { return sink_.tally()[counter].fetch_add(1, std::memory_order_relaxed) + 1; }
+
+  // Cheaper, for a counter that is only ever changed under the engine's lock.
+  void count_under_lock(Counter counter) {
+    Tally::Cell& cell = sink_.tally()[counter];
+    cell.store(cell.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  }
+
   [[gnu::cold]] void report(Finding finding);
 
   // For a failure that the program may yet handle. It is reported on `release`, or if the process dies first.

@@ -2,24 +2,19 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
-#include <vector>
 
-#include "engine/base/extent.hpp"
+#include "engine/base/notes.hpp"
 #include "engine/base/stacks.hpp"
-#include "engine/probes/scan.hpp"
+#include "engine/model/contents.hpp"
+#include "engine/probes/backend.hpp"
 
 namespace gpucheck {
 
-class Backend;
 struct Allocation;
-struct CopyRecord;
 struct FillSite;
-struct Finding;
-
 using AllocationPtr = std::shared_ptr<Allocation>;
 using AllocationsByAddress = std::map<Address, AllocationPtr>;
 
@@ -55,7 +50,16 @@ struct StreamUse {
   const Stack* stack = nullptr;
 };
 
-// What every launch looks at comes first, to share cache lines.
+constexpr bool is_cuda_heap(Allocator allocator) {
+  return allocator == Allocator::plain || allocator == Allocator::stream_ordered || allocator == Allocator::managed;
+}
+
+// Whether the function that frees memory from `deallocator` also takes memory from `allocator`.
+constexpr bool frees(Allocator deallocator, Allocator allocator) {
+  return deallocator == allocator || (is_cuda_heap(deallocator) && is_cuda_heap(allocator));
+}
+
+// The facts about one buffer. What every launch looks at comes first, to share cache lines.
 struct Allocation {
   Address address = 0;
   uint64_t bytes = 0;
@@ -63,57 +67,49 @@ struct Allocation {
   Allocator allocator = Allocator::plain;
   Space space = Space::device;
   Life life = Life::live;
-  bool is_listed = false;  // in the allocation map, at `listing`
   uint32_t uploads = 0;
   Backend* backend = nullptr;  // whose kernels can reach it, if any
-
-  bool judged = true;  // false when its contents, bounds and lifetime are not the program's concern
+  bool is_checked = true;      // false when its contents, bounds and lifetime are not the program's concern
   bool is_pool = false;
   bool has_graph_blocks = false;  // which are still used after they are freed
-  bool may_leak = false;
-  bool is_shared = false;  // with a texture or another process, whose reads and writes are not seen
+  bool is_shared = false;         // with a texture or another process, whose reads and writes are not seen
   bool owns_its_pages = false;
 
-  bool may_hold_poison = false;
-  bool unpoisoned = false;      // it may hold unwritten bytes that cannot be told from written ones
-  bool fresh = false;           // nothing can have written to it yet
-  bool red_zone_armed = false;  // the red zone was filled, and no overrun has been reported
-  bool was_poisoned = false;
-  bool fill_is_queued = false;
-  bool scan_is_paid = false;
-  bool freed_fill = false;
-  bool freed_by_reset = false;
-  bool is_in_cache = false;  // of a caching allocator, to which the program has given it back
+  // Tags that a stray write would destroy. Each is armed from its fill until such a write has been reported.
+  struct {
+    bool red_zone = false;
+    bool freed = false;
+  } armed;
 
-  FillSite* site = nullptr;
+  // The allocation map's own.
+  struct {
+    bool is_listed = false;
+    AllocationsByAddress::iterator entry;
+    uint64_t remembered_as = 0;
+  } listing;
+
+  // How its poison was paid for.
+  struct {
+    FillSite* site = nullptr;  // null if it was not meant to get any
+    bool is_queued = false;    // on its own stream, which others must then wait for
+    bool includes_scan = false;
+  } fill;
+
+  Notes notes;
   const Stack* allocated_at = nullptr;
   const Stack* written_at = nullptr;
   uint64_t allocated_launch = 0;  // launches made before it was allocated
   uint64_t used_launch = 0;
-  uint64_t allocated_tick = 0;
-  std::vector<std::shared_ptr<CopyRecord>> copies;  // the latest of each part, oldest first
-
-  // For memory that is allocated in stream order.
-  AllocationPtr predecessor;  // a freed block in the same place, which another stream was still using
-  Stamp born;
+  Contents contents;
+  Stamp born;                     // for a pool's block
   std::array<StreamUse, 3> uses;  // the latest on each stream
 
-  AllocationsByAddress::iterator listing;
-  uint64_t remembered_as = 0;
   const Stack* freed_at = nullptr;
   uint64_t freed_launch = 0;
-  uint32_t generation = 0;  // grows when poison may have come in, which outdates the scans under way
-  uint64_t written_prefix = 0;
-  uint64_t reported_launch = 0;  // the declared launch whose read of poison has been reported
-  uint64_t row_bytes = 0;        // these two are set for pitched memory
+  uint64_t row_bytes = 0;  // these two are set for pitched memory
   uint64_t pitch = 0;
-  CastPoison cast_poison;
-  uint64_t cast_tick = 0;  // of the launch that made it
-                           // A kernel moved poison in here. That becomes a finding only if the poison is then used.
-  std::shared_ptr<const Finding> poison_moved_in;
   std::string name;
-  // The tensor copy engine was given this part of it. No trace sees that engine's loads and stores.
-  Extent tensor_map;
+  Extent tensor_map;  // the part that the tensor copy engine was given
 
   Address end() const { return address + bytes; }
   Address red_zone_end() const { return end() + red_zone; }
@@ -124,39 +120,21 @@ struct Allocation {
   // Without the padding of pitched rows.
   Extent payload() const { return pitch == 0 ? whole() : Extent{address, row_bytes, bytes / pitch, pitch}; }
 
-  // Call this after a write that is known to store no poison.
-  void note_write(const Extent& written, const Stack* stack) {
-    fresh = false;
+  Job scan_of(const Extent& part) const { return {Job::Kind::scan, 0, part, contents.cast}; }
+
+  // Call this after a write that is known to store no poison. True if all of the buffer is now written.
+  bool note_write(const Extent& written, const Stack* stack) {
     written_at = stack;
-    if (!cast_poison.is_nan) cast_poison = {};
-    if (written.is_contiguous() && written.address <= address + written_prefix) {
-      written_prefix = std::max(written_prefix, written.end() - address);
-    }
-    if (written_prefix >= bytes || (written.address == address && written.bytes() >= payload().bytes())) {
-      note_no_poison();
-      unpoisoned = false;
-      poison_moved_in = nullptr;
-    }
+    const bool is_whole = written.address == address && written.bytes() >= payload().bytes();
+    const Address to = is_whole ? end() : written.is_contiguous() ? std::max(written.end(), address) : address;
+    return contents.wrote(std::max(written.address, address) - address, to - address, bytes);
   }
 
   void note_cast_poison(const CastPoison& made, Stamp cast) {
-    if (!judged) return;
-    note_poison();
-    cast_poison = made;
-    cast_tick = cast.tick;
-  }
-
-  void note_no_poison() {
-    may_hold_poison = false;
-    cast_poison = {};
-  }
-
-  Job scan_of(const Extent& part) const { return {Job::Kind::scan, 0, part, cast_poison}; }
-
-  void note_poison() {
-    may_hold_poison = true;
-    written_prefix = 0;
-    ++generation;
+    if (!is_checked) return;
+    contents.poison_moved_in();
+    contents.cast = made;
+    contents.cast_tick = cast.tick;
   }
 };
 

@@ -6,16 +6,15 @@
 namespace gpucheck {
 namespace {
 
-Allocation* find_in(const AllocationsByAddress& level, Address address) {
+AllocationPtr find_in(const AllocationsByAddress& level, Address address) {
   auto after = level.upper_bound(address);
-  if (after == level.begin()) return nullptr;
-  Allocation* candidate = (--after)->second.get();
-  return address < candidate->red_zone_end() ? candidate : nullptr;
+  return after != level.begin() && address < (--after)->second->red_zone_end() ? after->second : nullptr;
 }
 
 // These two give the first entry that is left behind `end`.
 auto erase_until(AllocationsByAddress& level, AllocationsByAddress::iterator first, Address end) {
-  for (; first != level.end() && first->first < end; first = level.erase(first)) first->second->is_listed = false;
+  for (; first != level.end() && first->first < end; first = level.erase(first))
+    first->second->listing.is_listed = false;
   return first;
 }
 
@@ -27,62 +26,54 @@ auto erase_overlapping(AllocationsByAddress& level, Address begin, Address end) 
 
 }  // namespace
 
-void AllocationMap::mark_zones(const Allocation& allocation) {
-  const uint64_t first = allocation.address >> kZoneBits;
-  const uint64_t last = std::min(allocation.red_zone_end() >> kZoneBits, first + 64 * zones_.size());
-  for (uint64_t zone = first; zone <= last; ++zone) {
-    if (!may_hold(zone << kZoneBits)) zones_[zone / 64 % zones_.size()] |= uint64_t{1} << zone % 64;
-  }
-}
-
 void AllocationMap::insert(AllocationPtr allocation) {
   AllocationsByAddress& level = level_of(*allocation);
   const Address address = allocation->address;
   const Address end = allocation->red_zone_end();
-  mark_zones(*allocation);
+  filter_.add(address, end);
   if (&level == &outer_ && !blocks_.empty()) erase_overlapping(blocks_, address, end);
 
   // Allocators mostly hand out an address that was freed lately, and its entry is then taken over with no search.
   AllocationPtr& known = recent(address);
-  if (known && known->is_listed && known->address == address && &level_of(*known) == &level) {
-    if (known->red_zone_end() < end) erase_until(level, std::next(known->listing), end);
-    known->is_listed = false;
-    allocation->listing = known->listing;
+  if (known && known->listing.is_listed && known->address == address && &level_of(*known) == &level) {
+    if (known->red_zone_end() < end) erase_until(level, std::next(known->listing.entry), end);
+    known->listing.is_listed = false;
+    allocation->listing.entry = known->listing.entry;
   } else {
-    allocation->listing = level.try_emplace(erase_overlapping(level, address, end), address);
+    allocation->listing.entry = level.try_emplace(erase_overlapping(level, address, end), address);
   }
-  allocation->is_listed = true;
-  allocation->listing->second = allocation;
+  allocation->listing.is_listed = true;
+  allocation->listing.entry->second = allocation;
   known = std::move(allocation);
 }
 
-Allocation* AllocationMap::search(Address address) const {
-  Allocation* found = find_in(blocks_, address);
-  if (found == nullptr) {
-    found = peek_outer(address);
+AllocationPtr AllocationMap::search(Address address) const {
+  AllocationPtr found = find_in(blocks_, address);
+  if (!found) {
+    found = find_outer(address);
     if (!blocks_.empty()) return found;
   }
-  if (found != nullptr) recent(address) = share(found);
+  if (found) recent(address) = found;
   return found;
 }
 
-Allocation* AllocationMap::peek_outer(Address address) const {
-  if (!may_hold(address)) return nullptr;
+AllocationPtr AllocationMap::find_outer(Address address) const {
+  if (!filter_.may_hold(address)) return nullptr;
   AllocationPtr& known = recent_outer_[address / kDevicePageBytes % recent_outer_.size()];
-  if (holds(known.get(), address)) return known.get();
-  Allocation* found = find_in(outer_, address);
-  if (found != nullptr) known = share(found);
+  if (holds(known.get(), address)) return known;
+  AllocationPtr found = find_in(outer_, address);
+  if (found) known = found;
   return found;
 }
 
 // It keeps addresses, not references: a freed record that has been replaced gives its memory, still cached, to the
 // next.
 void AllocationMap::remember(Allocation& freed) {
-  freed.remembered_as = ++ever_remembered_;
+  freed.listing.remembered_as = ++ever_remembered_;
   remembered_.push_back(freed.address);
   if (remembered_.size() <= kMaxRemembered) return;
-  const Allocation* oldest = peek_outer(remembered_.front());
-  if (oldest != nullptr && oldest->remembered_as == ever_remembered_ - kMaxRemembered) erase(*oldest);
+  const AllocationPtr oldest = find_outer(remembered_.front());
+  if (oldest != nullptr && oldest->listing.remembered_as == ever_remembered_ - kMaxRemembered) erase(*oldest);
   remembered_.pop_front();
 }
 
@@ -91,7 +82,7 @@ void AllocationMap::erase(const Allocation& allocation) {
   const auto entry = level.find(allocation.address);
   if (entry == level.end() || entry->second.get() != &allocation) return;
   if (allocation.is_pool) erase_blocks_of(allocation);
-  entry->second->is_listed = false;
+  entry->second->listing.is_listed = false;
   level.erase(entry);
 }
 

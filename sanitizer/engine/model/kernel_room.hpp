@@ -37,7 +37,13 @@ class KernelRoom {
     return blocks < backend.multiprocessors();
   }
 
+  void found_busy() { busy_until_ = coarse_now() + kBusySpell; }
+  bool was_busy_lately() const { return coarse_now() < busy_until_; }
+
  private:
+  // Asking a busy device whether it is idle takes 0.1 ms, so this keeps that within 1% of the time.
+  static constexpr std::chrono::milliseconds kBusySpell{10};
+
   struct Suspect {
     Stamp launch;
     const Backend* backend = nullptr;
@@ -51,6 +57,7 @@ class KernelRoom {
 
   std::vector<Stream> streams_;
   bool kernels_wait_for_host_ = false;
+  Clock::time_point busy_until_;
 };
 
 }  // namespace gpucheck

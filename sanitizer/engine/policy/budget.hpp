@@ -2,18 +2,11 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <ctime>
 
-#include "engine/probes/backend.hpp"
+#include "engine/base/clock.hpp"
+#include "protocol/options.hpp"
 
 namespace gpucheck {
-
-// Good to a few milliseconds, and several times cheaper than Clock::now, which it lags.
-inline Clock::time_point coarse_now() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  return Clock::time_point(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
-}
 
 // Rations repeated checks to a share of wall time. Every claimant is served once a round, and a round ends only when
 // nobody who is still unserved has been asking, so the least-checked work goes first. Not thread-safe.
@@ -52,18 +45,55 @@ class Budget {
 
   void charge(Seconds cost) { balance_ -= cost; }
 
-  // A launch, and the bytes at a little under the bandwidth of a data-centre GPU.
-  static Seconds cost_of_job(uint64_t bytes) { return kCreditUnit + Seconds{static_cast<double>(bytes) / 2e12}; }
+  static Seconds cost_of_job(uint64_t bytes) {
+    return kCreditUnit + Seconds{static_cast<double>(bytes) / kJobBytesPerSecond};
+  }
 
  private:
-  static constexpr Seconds kCreditUnit{5e-6};
-  static constexpr Seconds kIdleBalance{1e-3};
+  static constexpr double kJobBytesPerSecond = 2e12;  // a little under the bandwidth of a data-centre GPU
+  static constexpr Seconds kCreditUnit{5e-6};         // a launch
+  static constexpr Seconds kIdleBalance{1e-3};        // so much goes unclaimed only if everyone has been served
 
   double share_;
   uint64_t credit_;
   uint64_t round_ = 1;
   Seconds balance_{0};
   Clock::time_point refilled_;
+};
+
+// A call site's claim on the budget. What is new is always checked.
+struct SiteTurn {
+  static constexpr uint32_t kFreeChecks = 4;  // the first steps of a loop differ from each other
+
+  bool take(Budget& budget, Seconds cost, bool on_credit = true) {
+    if (checks++ < kFreeChecks) return true;
+    return on_credit || budget.is_unlimited() ? budget.allows(turn, cost) : budget.allows_without_credit(turn, cost);
+  }
+
+  uint64_t checks = 0;
+  Budget::Turn turn;
+};
+
+// How `--budget` is divided. Scans get most, as they find the commonest fault; checks with probes of their own have the
+// rest.
+struct Budgets {
+  static constexpr double kForScans = 0.45, kForTraces = 0.3, kForRedZones = 0.1, kForRaces = 0.1, kForHashes = 0.05;
+
+  // In launches. Together they last through a short program, and cost it a fraction of a second.
+  static constexpr uint64_t kScanCredit = 36000, kSmallCredit = 4000;
+
+  static Budget part(const Options& options, double share, uint64_t credit) {
+    return {options.budget * share, options.trace == TraceMode::all ? UINT64_MAX : credit};
+  }
+
+  explicit Budgets(const Options& options)
+      : scans(part(options, kForScans, kScanCredit)),
+        traces(options.budget * kForTraces, 0),
+        red_zones(part(options, kForRedZones, kSmallCredit)) {}
+
+  Budget scans;
+  Budget traces;
+  Budget red_zones;
 };
 
 }  // namespace gpucheck

@@ -33,14 +33,6 @@ const Frame* common_caller(const Stack& stack, const Stack& other) {
 
 }  // namespace
 
-TrialRuns::Role TrialRuns::role_of(std::string_view kernel) {
-  const auto has = [kernel](std::string_view part) { return kernel.find(part) != std::string_view::npos; };
-  return !has("stream_executor")     ? Role::ordinary
-         : has("DelayKernel")        ? Role::delays
-         : has("RepeatBufferKernel") ? Role::prepares
-                                     : Role::ordinary;
-}
-
 bool TrialRuns::timer_recorded(const Stack& stack) {
   if (state.clock_runs || !is_librarys_own(stack)) {
     host_waited();
@@ -51,10 +43,10 @@ bool TrialRuns::timer_recorded(const Stack& stack) {
   return true;
 }
 
-TrialRuns::Care TrialRuns::launching(const Stack& stack, Role role) {
+TrialRuns::Care TrialRuns::launching(const Stack& stack, KernelKind kind) {
   const Stack* warm_up = std::exchange(state.last_launch, &stack);
-  if (role != Role::ordinary) state = {Care::untouched, false, 0, &stack};
-  if (role == Role::delays) {
+  if (kind == KernelKind::tuner_input || kind == KernelKind::tuner_delay) state = {Care::untouched, false, 0, &stack};
+  if (kind == KernelKind::tuner_delay) {
     if (const Frame* common = warm_up != nullptr && warm_up != &stack ? common_caller(stack, *warm_up) : nullptr)
       tuner_ = common;
   }

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <string_view>
 
+#include "engine/base/known_kernels.hpp"
 #include "engine/base/stacks.hpp"
 
 namespace gpucheck {
@@ -17,17 +18,12 @@ class TrialRuns {
     untouched,  // not even that: it only works on the autotuner's own scratch
   };
 
-  // XLA fills the inputs of its candidates with one kernel, and with another holds its stream back until the timed
-  // work has been queued behind it.
-  enum class Role { ordinary, prepares, delays };
-  static Role role_of(std::string_view kernel);
-
   // For an event that takes the time. True if it begins an interval that a library measures for itself.
   static bool timer_recorded(const Stack& stack);
   static void host_waited() { state = {.last_launch = state.last_launch}; }
   static bool is_timing() { return state.care != Care::none; }
 
-  Care launching(const Stack& stack, Role role);
+  Care launching(const Stack& stack, KernelKind kind);
 
  private:
   struct State {

@@ -8,16 +8,25 @@
 #include <string>
 #include <vector>
 
-#include "engine/findings/finding.hpp"
-#include "engine/model/allocation.hpp"
+#include <array>
+
+#include "engine/base/clock.hpp"
 #include "engine/probes/scan.hpp"
 #include "engine/probes/trace_data.hpp"
 #include "engine/probes/trace_result.hpp"
 
 namespace gpucheck {
 
-using Clock = std::chrono::steady_clock;
-using Seconds = std::chrono::duration<double>;
+struct KernelPlace {
+  using Index = std::array<uint32_t, 3>;
+
+  std::string name;
+  std::optional<Index> block;
+  std::optional<Index> thread;
+  std::string cubin;  // a file in the journal's folder, if the code has line information
+  std::string function;
+  uint64_t offset = 0;
+};
 
 // Work of ours that is queued on a device.
 class Ticket {
@@ -94,23 +103,7 @@ struct Queue {
   Backend* backend = nullptr;
   void* stream = nullptr;
 
-  bool reaches(const Allocation& allocation) const { return backend != nullptr && allocation.backend == backend; }
-};
-
-// What the process knows about addresses that the engine has no live record of.
-class AddressSpace {
- public:
-  virtual ~AddressSpace() = default;
-  // Memory that the driver knows, such as a `__device__` variable or an import.
-  virtual std::optional<Allocation> driver_memory(Address address) = 0;
-  virtual bool is_host_memory(Address address) = 0;
-  // A block of the C heap. The first call is fast; the second searches, and also finds its stack.
-  virtual std::optional<uint64_t> heap_block_bytes(Address start) = 0;
-  virtual std::optional<Allocation> heap_block_around(Address address) = 0;
-  // Asks for a call to CopyWatch::heap_block_freed when the block that holds `address` is freed.
-  virtual void watch_heap_block(Address address) = 0;
-  // Makes the CPU fault on whole pages, or lets it use them again.
-  virtual bool close_pages(const Extent& pages, bool closed) = 0;
+  bool reaches(const auto& allocation) const { return backend != nullptr && allocation.backend == backend; }
 };
 
 }  // namespace gpucheck

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/base/hash.hpp"
+#include "engine/base/stacks.hpp"
 #include "engine/probes/backend.hpp"
 
 namespace gpucheck {

@@ -3,11 +3,7 @@
 
 #include <cstdint>
 
-#ifdef __CUDACC__
-#define GPUCHECK_HOST_DEVICE __host__ __device__ __forceinline__
-#else
-#define GPUCHECK_HOST_DEVICE inline
-#endif
+#include "engine/base/host_device.hpp"
 
 namespace gpucheck {
 

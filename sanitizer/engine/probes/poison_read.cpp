@@ -4,7 +4,7 @@
 
 namespace gpucheck {
 
-PoisonUse judge_poison_read(const PoisonRead& read) {
+PoisonUse use_of_poison(const PoisonRead& read) {
   const TraceHit& hit = read.hit;
   if (hit.chance) return PoisonUse::harmless;
   // Poison used as an index ends the launch, and what it did with the rest is then unknown.
@@ -45,17 +45,6 @@ CastPoison poison_after_cast(const TraceEvidence& evidence) {
   };
   const CastPoison nans = pattern_of(evidence.nans, true);
   return nans.mask != 0 || evidence.data_was_read != 0 ? nans : pattern_of(evidence.others, false);
-}
-
-bool is_cast_kernel(std::string_view name) {
-  constexpr auto kParts =
-      std::to_array<std::string_view>({"_copy_kernel_cuda", "CopyFunctor", "CatArrayBatchedCopy", "cupy_copy_"});
-  return std::ranges::any_of(kParts,
-                             [name](std::string_view part) { return name.find(part) != std::string_view::npos; });
-}
-
-bool is_header_library_kernel(std::string_view mangled_name) {
-  return mangled_name.starts_with("_ZN3cub") || mangled_name.starts_with("_ZN6thrust");
 }
 
 }  // namespace gpucheck

@@ -1,8 +1,6 @@
 // Whether a traced kernel that loaded poison also used it.
 #pragma once
 
-#include <string_view>
-
 #include "engine/probes/trace_data.hpp"
 
 namespace gpucheck {
@@ -26,15 +24,9 @@ struct PoisonRead {
   bool sees_staging = false;  // the trace would have seen poison go to shared or local memory
 };
 
-PoisonUse judge_poison_read(const PoisonRead& read);
+PoisonUse use_of_poison(const PoisonRead& read);
 
 // What a cast that read poison stored for it. Its mask is 0 if that cannot be told from what it stored for data.
 CastPoison poison_after_cast(const TraceEvidence& evidence);
-
-// True for the kernels with which PyTorch and CuPy copy an array, into the same type or another.
-bool is_cast_kernel(std::string_view name);
-
-// True for kernels of header libraries, which are compiled into the program but are not its author's.
-bool is_header_library_kernel(std::string_view mangled_name);
 
 }  // namespace gpucheck

@@ -6,8 +6,10 @@
 
 #include "engine/base/hook_scope.hpp"
 #include "engine/base/real_symbols.hpp"
+#include "engine/policy/tripwires.hpp"
 #include "intercept/cuda/queues.hpp"
-#include "process/engine.hpp"
+#include "intercept/pools/pool_adapter.hpp"
+#include "intercept/the_engine.hpp"
 
 namespace gpucheck {
 namespace {
@@ -18,9 +20,9 @@ Result guarded(Result otherwise, Action action) {
   const HookScope scope;
   if (scope.nested()) return otherwise;
   try {
-    return action(Engine::get());
+    return action(the_engine());
   } catch (const std::exception& error) {
-    Engine::hook_failed(error);
+    hook_failed(error);
     return otherwise;
   }
 }
@@ -30,102 +32,98 @@ void guarded(Action action) {
   guarded(0, [&](Engine& engine) { return action(engine), 0; });
 }
 
-Queue queue_on(Engine& engine, int device, void* stream) {
-  return device == GPUCHECK_CUDA_DEVICE ? cuda::queue_for(stream) : Queue{engine.emulated_device(device), stream};
+// For a call that counts as a use of the device. Without a backend if there is no such device.
+Queue queue_on(int device, void* stream) {
+  use_engine();
+  return {emulated_device(device), stream};
+}
+
+// The allocator and the device of what holds `address`.
+std::optional<std::pair<Allocator, Backend*>> owner_of(Engine& engine, const void* address) {
+  return engine.look([&](const Model& model) {
+    const AllocationPtr buffer = model.allocations.find_outer(address_of(address));
+    return buffer ? std::optional(std::pair(buffer->allocator, buffer->backend)) : std::nullopt;
+  });
 }
 
 Queue queue_near(Engine& engine, const void* address, void* stream) {
-  {
-    const std::lock_guard lock(engine.session().mutex);
-    const AllocationPtr buffer = engine.session().allocations.find_outer(address_of(address));
-    if (!buffer) return {};
-    if (buffer->allocator == Allocator::emulated) return {buffer->backend, stream};
-  }
-  return cuda::queue_for(stream);
+  const auto owner = owner_of(engine, address);
+  return !owner                                ? Queue{}
+         : owner->first == Allocator::emulated ? Queue{owner->second, stream}
+                                               : cuda::queue_for(stream);
 }
 
 int add_device(const char* name, ptrdiff_t view_offset) {
-  return guarded(0, [&](Engine& engine) { return engine.add_emulated_device(name ? name : "device", view_offset); });
+  return guarded(0, [&](Engine& /*engine*/) { return add_emulated_device(name ? name : "device", view_offset); });
 }
 
 size_t red_zone_bytes(size_t bytes) {
-  return guarded(size_t{0}, [&](Engine& /*engine*/) { return MemoryWatch::ideal_red_zone(bytes); });
+  return guarded(size_t{0}, [&](Engine& /*engine*/) { return Tripwires::ideal_red_zone(bytes); });
 }
 
 void allocated(int device, const void* address, size_t bytes, size_t red_zone, void* stream) {
   guarded([&](Engine& engine) {
-    const Queue queue{engine.use().emulated_device(device), stream};
+    const Queue queue = queue_on(device, stream);
     if (queue.backend == nullptr || bytes == 0) return;
-    engine.watches.errors.allocation_succeeded(engine.session().stacks.capture());
-    engine.watches.memory.add({.address = address_of(address),
-                               .bytes = bytes,
-                               .red_zone = red_zone,
-                               .allocator = Allocator::emulated,
-                               .backend = queue.backend,
-                               .may_leak = true,
-                               .allocated_at = engine.session().stacks.capture()},
-                              queue, MemoryWatch::Fill::blocking);
+    const Stack* stack = engine.stacks.capture();
+    engine.succeeded({Aftermath::Kind::allocation_succeeded, stack});
+    engine.tell(Allocating{{.address = address_of(address),
+                            .bytes = bytes,
+                            .red_zone = red_zone,
+                            .allocator = Allocator::emulated,
+                            .backend = queue.backend,
+                            .allocated_at = stack},
+                           queue,
+                           Fill::blocking});
   });
 }
 
 void pinned(int device, const void* address, size_t bytes) {
   guarded([&](Engine& engine) {
-    Backend* backend = engine.use().emulated_device(device);
-    if (backend == nullptr || bytes == 0) return;
-    engine.watches.memory.add({.address = address_of(address),
-                               .bytes = bytes,
-                               .allocator = Allocator::pinned,
-                               .space = Space::pinned,
-                               .may_leak = true,
-                               .owns_its_pages = true,
-                               .allocated_at = engine.session().stacks.capture()},
-                              {}, MemoryWatch::Fill::on_cpu);
+    if (queue_on(device, nullptr).backend == nullptr || bytes == 0) return;
+    engine.tell(Allocating{{.address = address_of(address),
+                            .bytes = bytes,
+                            .allocator = Allocator::pinned,
+                            .space = Space::pinned,
+                            .owns_its_pages = true,
+                            .allocated_at = engine.stacks.capture()},
+                           {},
+                           Fill::on_cpu});
   });
 }
 
 void allocation_failed(int device, size_t bytes, size_t free_bytes) {
   guarded([&](Engine& engine) {
-    engine.watches.errors.failed(
-        {.kind = Failure::Kind::allocation,
-         .call = "an allocation",
-         .error = "out of memory",
-         .detail = fmt::format("It asked for {}. The device has {} free.", size_text(bytes), size_text(free_bytes)),
-         .device = engine.use().emulated_device(device)},
-        engine.session().stacks.capture());
+    engine.tell(Failure{
+        .kind = Failure::Kind::allocation,
+        .stack = engine.stacks.capture(),
+        .call = "an allocation",
+        .error = "out of memory",
+        .detail = fmt::format("It asked for {}. The device has {} free.", size_text(bytes), size_text(free_bytes)),
+        .device = queue_on(device, nullptr).backend});
   });
 }
 
-// With no stream, the wait is for all of them.
-void wait_on(Engine& engine, Wait::Kind kind, Queue queue, const Stack* stack) {
-  Session& session = engine.session();
+void wait_on(Engine& engine, Waited::Kind kind, Awaited awaited, const Stack* stack) {
   const auto now = Clock::now();
-  const std::lock_guard lock(session.mutex);
-  engine.watches.traffic.waited({kind, stack, {now, now}, true},
-                                queue.backend != nullptr ? session.order.frontier(queue) : session.order.everything());
+  engine.tell(Waited{kind, std::move(awaited), stack, {now, now}, true});
 }
 
 int freeing(const void* address, void* stream) {
   return guarded(1, [&](Engine& engine) {
     if (address == nullptr) return 1;
-    MemoryWatch& memory = engine.use().watches.memory;
-    const Stack* stack = engine.session().stacks.capture();
-    const bool is_pinned = [&] {
-      const std::lock_guard lock(engine.session().mutex);
-      const AllocationPtr buffer = engine.session().allocations.find_outer(address_of(address));
-      return buffer && buffer->allocator == Allocator::pinned;
-    }();
-    const Allocator deallocator = is_pinned ? Allocator::pinned : Allocator::emulated;
-    const MemoryWatch::FreePlan plan = memory.plan_free(address_of(address), deallocator, stack);
-    if (!plan.buffer) {
-      if (!plan.refused) memory.free_failed(address_of(address), deallocator, stack);
+    const auto owner = owner_of(use_engine(), address);
+    const bool is_pinned = owner && owner->first == Allocator::pinned;
+    const Freeing free = engine.tell(
+        Freeing{address_of(address), is_pinned ? Allocator::pinned : Allocator::emulated, engine.stacks.capture()});
+    if (!free.buffer) {
+      if (!free.refused) engine.tell(FreeFailed{free.address, free.deallocator, free.stack});
       return 0;
     }
-    wait_on(engine, Wait::Kind::free, {}, stack);
-    if (is_pinned) {
-      memory.retire(plan.buffer, {}, stack, std::nullopt);
-    } else {
-      memory.retire_and_hold(plan.buffer, {plan.buffer->backend, stream}, stack);
-    }
+    wait_on(engine, Waited::Kind::free, AllStreams{}, free.stack);
+    engine.tell(Retiring{free.buffer, free.stack, is_pinned ? Queue{} : Queue{owner->second, stream}, std::nullopt,
+                         !is_pinned});
+    engine.collect();
     return 1;
   });
 }
@@ -135,14 +133,13 @@ constinit thread_local CopyPlan* copy_under_way = nullptr;
 
 int transfer(int device, Copy copy, void* stream) {
   return guarded(1, [&](Engine& engine) {
-    copy.queue = {engine.use().emulated_device(device), stream};
+    copy.queue = queue_on(device, stream);
     if (copy.queue.backend == nullptr) return 1;
     copy.blocking = copy.is_emulated = true;
-    CopyWatch& copies = engine.watches.copies;
-    auto plan = std::make_unique<CopyPlan>(copies.plan(copy, engine.session().stacks.capture()));
+    auto plan = std::make_unique<CopyPlan>(engine.plan_copy(copy, engine.stacks.capture()));
     if (plan->faulty) return 0;
-    copies.before(*plan);
-    copies.after(*plan);
+    engine.copy_begins(*plan);
+    engine.copy_queued(*plan);
     plan->call.start = Clock::now();
     if (!copy.is_memset && plan->bytes() != 0) delete std::exchange(copy_under_way, plan.release());
     return 1;
@@ -151,11 +148,7 @@ int transfer(int device, Copy copy, void* stream) {
 
 void copied() {
   guarded([](Engine& engine) {
-    const std::unique_ptr<CopyPlan> plan(std::exchange(copy_under_way, nullptr));
-    if (!plan) return;
-    plan->call.end = Clock::now();
-    const std::lock_guard lock(engine.session().mutex);
-    engine.watches.traffic.emulated_copy_ended(*plan);
+    if (const std::unique_ptr<CopyPlan> plan{std::exchange(copy_under_way, nullptr)}) engine.emulated_copy_ended(*plan);
   });
 }
 
@@ -172,20 +165,17 @@ int setting(int device, void* to, size_t bytes, void* stream) {
 
 void stream_waits(int device, void* stream, void* for_stream) {
   guarded([&](Engine& engine) {
-    Backend* backend = engine.use().emulated_device(device);
-    if (backend == nullptr) return;
-    Order& order = engine.session().order;
-    const std::lock_guard lock(engine.session().mutex);
-    order.stream_waits({backend, stream}, order.ends_of(for_stream));
+    if (const Queue queue = queue_on(device, stream); queue.backend != nullptr)
+      engine.tell(StreamWaits{queue, StreamHandle{for_stream}});
   });
 }
 
 void synchronized(int device, void* stream) {
   guarded([&](Engine& engine) {
-    const Queue queue{engine.use().emulated_device(device), stream};
+    const Queue queue = queue_on(device, stream);
     if (queue.backend == nullptr) return;
-    engine.session().count(Counter::syncs);
-    wait_on(engine, Wait::Kind::call, queue, engine.session().stacks.capture());
+    engine.reporter.count(Counter::syncs);
+    wait_on(engine, Waited::Kind::call, queue, engine.stacks.capture());
   });
 }
 
@@ -198,26 +188,22 @@ void forbid_transfers(int begins) {
 
 void block_allocated(const void* address, size_t bytes, void* stream) {
   guarded([&](Engine& engine) {
-    engine.watches.memory.add_block(address_of(address), bytes, queue_near(engine, address, stream), true);
+    PoolAdapter::allocated({address_of(address), bytes}, queue_near(engine, address, stream));
   });
 }
 
 void block_freed(const void* address, void* /*stream*/) {
-  guarded([&](Engine& engine) { engine.watches.memory.free_block(address_of(address)); });
+  guarded([&](Engine& /*engine*/) { PoolAdapter::freed(address_of(address)); });
 }
 
 void name(const void* address, const char* text) {
-  guarded([&](Engine& engine) {
-    constexpr size_t kMaxNameBytes = 256;
-    const std::lock_guard lock(engine.session().mutex);
-    const AllocationPtr buffer = engine.session().allocations.find(address_of(address));
-    if (buffer && text != nullptr) buffer->name = std::string_view(text).substr(0, kMaxNameBytes);
-  });
+  if (text != nullptr) guarded([&](Engine& engine) { engine.tell(Described{address_of(address), text}); });
 }
 
 int launch_begin(int device, const char* name, const gpucheck_operand* operands, size_t count, void* stream) {
   return guarded(1, [&](Engine& engine) {
-    Operation operation{name != nullptr ? name : "a launch", {}, queue_on(engine.use(), device, stream)};
+    Operation operation{name != nullptr ? name : "a launch", {}, queue_on(device, stream)};
+    if (device == GPUCHECK_CUDA_DEVICE) operation.queue = cuda::queue_for(stream);
     if (operation.queue.backend == nullptr) return 1;
     operation.is_emulated = device != GPUCHECK_CUDA_DEVICE;
     Operands declared;
@@ -230,25 +216,24 @@ int launch_begin(int device, const char* name, const gpucheck_operand* operands,
                           declared.size() + 1});
     }
     operation.operands = {declared.data(), declared.size()};
-    const OperationWatch::Outcome outcome =
-        engine.watches.operations.check(operation, engine.session().stacks.capture());
+    operation.stack = engine.stacks.capture();
+    const Operation::Outcome outcome = engine.tell(operation).outcome;
     if (operation.is_emulated) {
-      engine.session().count(Counter::launches);
-      engine.session().count(outcome == OperationWatch::Outcome::unscanned ? Counter::launches_skipped
-                                                                           : Counter::launches_scanned);
+      engine.reporter.count(Counter::launches);
+      engine.reporter.count(outcome == Operation::Outcome::unscanned ? Counter::launches_skipped
+                                                                     : Counter::launches_scanned);
     }
-    return outcome == OperationWatch::Outcome::faulty ? 0 : 1;
+    return outcome == Operation::Outcome::faulty ? 0 : 1;
   });
 }
 
 void launch_end() {
-  guarded([](Engine& engine) { engine.watches.operations.verify_emulated_outputs(); });
+  guarded([](Engine& engine) { engine.tell(OperationEnded{}); });
 }
 
 gpucheck_residency residency_of(const void* address) {
   return guarded(GPUCHECK_UNTRACKED, [&](Engine& engine) {
-    const std::lock_guard lock(engine.session().mutex);
-    const AllocationPtr buffer = engine.session().locate(address_of(address));
+    const std::optional<Allocation> buffer = engine.locate(address_of(address));
     return !buffer                          ? GPUCHECK_UNTRACKED
            : !buffer->is_live()             ? GPUCHECK_FREED
            : buffer->space == Space::device ? GPUCHECK_ON_DEVICE
@@ -259,16 +244,16 @@ gpucheck_residency residency_of(const void* address) {
 
 size_t unwritten_bytes(const void* address, size_t bytes, void* stream) {
   return guarded(size_t{0}, [&](Engine& engine) {
-    return engine.watches.operations.unwritten_bytes({address_of(address), bytes}, queue_near(engine, address, stream));
+    return engine.unwritten_bytes({address_of(address), bytes}, queue_near(engine, address, stream));
   });
 }
 
 uint64_t counter(const char* key) {
   return guarded(uint64_t{0}, [&](Engine& engine) -> uint64_t {
     const auto* row = std::ranges::find(kCounters, std::string_view(key != nullptr ? key : ""), &CounterInfo::key);
-    if (row == kCounters.end() || !engine.journal.is_open()) return 0;
-    engine.session().collect();
-    return engine.journal.tally()[row->counter].load();
+    if (row == kCounters.end() || !the_journal().is_open()) return 0;
+    engine.collect();
+    return the_journal().tally()[row->counter].load();
   });
 }
 

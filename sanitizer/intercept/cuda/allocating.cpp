@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "backend/cuda/waiting.hpp"
-#include "intercept/pools/pools.hpp"
+#include "intercept/pools/pool_adapter.hpp"
 
 namespace gpucheck::cuda {
 namespace {
@@ -17,12 +17,15 @@ constexpr Seconds kOutOfMemoryWait{20};
 bool give_back_quarantine(Call& call) {
   Context* context = Contexts::get().current();
   // Freeing waits for the device without limit, and what was freed in stream order may still be in use.
-  if (context == nullptr || !call.watches.memory.has_quarantine() || !Context::Idle(*context).wait(kOutOfMemoryWait))
+  if (context == nullptr || !call.engine.lock_free.has_quarantine || !Context::Idle(*context).wait(kOutOfMemoryWait))
     return false;
   const MemoryChange change;
   const RelaxedCapture relaxed;
-  const std::vector<Address> released = call.watches.memory.release_quarantine(
-      [context](const Allocation& buffer, const void* /*lane*/) { return buffer.backend == context; });
+  const std::vector<Address> released =
+      call.engine
+          .tell(QuarantineGivesWay{
+              [context](const Allocation& buffer, const void* /*lane*/) { return buffer.backend == context; }})
+          .to_free;
   for (const Address address : released) driver().cuMemFree(address);
   // A pool returns its spare memory to the device only at a synchronization.
   const std::shared_lock no_capture_begins(capture_gate);
@@ -41,20 +44,20 @@ std::string describe_request(uint64_t bytes) {
 }  // namespace
 
 CUresult allocate(Call& call, uint64_t bytes, uint64_t& red_zone, const std::function<CUresult(uint64_t)>& attempt) {
-  call.engine.use();
-  python::look_into_pool(call.watches, *call.stack());
+  use_engine();
+  look_into_pool(*call.stack());
   CUresult status = attempt(red_zone);
   if (status == CUDA_ERROR_OUT_OF_MEMORY) {
     const bool had_red_zone = std::exchange(red_zone, 0) != 0;
     if (give_back_quarantine(call) || had_red_zone) status = attempt(0);
   }
   if (status == CUDA_SUCCESS) {
-    call.watches.errors.allocation_succeeded(call.stack());
+    call.engine.succeeded({Aftermath::Kind::allocation_succeeded, call.stack()});
   } else if (Call::is_own_failure(status)) {
     const RelaxedCapture relaxed;
     Failure failure = call.failure(Failure::Kind::allocation, status, describe_request(bytes));
     if (status == CUDA_ERROR_OUT_OF_MEMORY) failure.device = Contexts::get().current();
-    call.watches.errors.failed(failure, call.stack());
+    call.engine.tell(failure);
   }
   return status;
 }
@@ -70,11 +73,11 @@ void add_with_blocking_fill(Call& call, Context& context, const Allocation& buff
     context.own_stream_stalled =
         driver().cuStreamQuery(static_cast<CUstream>(context.own_queue().stream)) != CUDA_SUCCESS;
   }
-  if (call.watches.memory.add(buffer, context.own_stream_stalled ? Queue{} : context.own_queue(),
-                              MemoryWatch::Fill::blocking))
+  if (call.engine.tell(Allocating{buffer, context.own_stream_stalled ? Queue{} : context.own_queue(), Fill::blocking})
+          .is_in_time)
     return;
   context.own_stream_stalled = true;
-  call.watches.session.reporter.note("Some allocations were not poisoned, because kernels kept the whole device busy.");
+  call.engine.reporter.note("Some allocations were not poisoned, because kernels kept the whole device busy.");
 }
 
 }  // namespace gpucheck::cuda

@@ -8,7 +8,7 @@
 namespace gpucheck::cuda {
 
 // Calls `attempt` with the red zone to add. If memory is short, the quarantine gives way, and then the red zone, which
-// is set to 0. The outcome goes to the error watch.
+// is set to 0. The engine is told of the outcome.
 CUresult allocate(Call& call, uint64_t bytes, uint64_t& red_zone, const std::function<CUresult(uint64_t)>& attempt);
 
 // This thread's latest cuMemAlloc, and which of its calls that was.

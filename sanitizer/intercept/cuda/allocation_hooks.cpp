@@ -14,14 +14,14 @@ Allocation described(Call& call, Address address, uint64_t bytes, Allocator allo
           .allocator = allocator,
           .space = space,
           .backend = backend,
-          .may_leak = true,
+
           .allocated_at = call.stack()};
 }
 
 CUresult mem_alloc(Call& call, CUdeviceptr* address, size_t bytes) {
   Context* context = Contexts::get().current();
   if (context == nullptr) return call.forward();
-  uint64_t red_zone = call.watches.memory.red_zone_for(bytes, call.stack());
+  uint64_t red_zone = call.engine.tell(RedZoneWanted{bytes, call.stack()}).granted;
   const CUresult status = allocate(call, bytes, red_zone,
                                    [&](uint64_t extra) { return call.forward_with(address, size_t{bytes + extra}); });
   if (status != CUDA_SUCCESS || bytes == 0) return status;
@@ -37,7 +37,7 @@ CUresult mem_alloc_pitch(Call& call, CUdeviceptr* address, size_t* pitch, size_t
   Context* context = Contexts::get().current();
   if (context == nullptr) return call.forward();
   // The red zone is one more row.
-  uint64_t red_zone = call.watches.memory.red_zone_for(round_up(width, 512) * height, call.stack());
+  uint64_t red_zone = call.engine.tell(RedZoneWanted{round_up(width, 512) * height, call.stack()}).granted;
   const CUresult status = allocate(call, width * height, red_zone, [&](uint64_t extra) {
     return call.forward_with(address, pitch, width, size_t{height + (extra != 0 ? 1 : 0)}, element_bytes);
   });
@@ -53,14 +53,13 @@ CUresult mem_alloc_pitch(Call& call, CUdeviceptr* address, size_t* pitch, size_t
 CUresult mem_alloc_managed(Call& call, CUdeviceptr* address, size_t bytes, unsigned flags) {
   Context* context = Contexts::get().current();
   if (context == nullptr) return call.forward();
-  uint64_t red_zone = call.watches.memory.red_zone_for(bytes, call.stack());
+  uint64_t red_zone = call.engine.tell(RedZoneWanted{bytes, call.stack()}).granted;
   const CUresult status = allocate(
       call, bytes, red_zone, [&](uint64_t extra) { return call.forward_with(address, size_t{bytes + extra}, flags); });
   if (status != CUDA_SUCCESS || bytes == 0) return status;
   Allocation buffer = described(call, *address, bytes, Allocator::managed, Space::managed, context);
   buffer.red_zone = red_zone;
-  call.watches.memory.add(buffer, {},
-                          context->shares_managed_memory() ? MemoryWatch::Fill::on_cpu : MemoryWatch::Fill::none);
+  call.engine.tell(Allocating{buffer, {}, context->shares_managed_memory() ? Fill::on_cpu : Fill::none});
   return status;
 }
 
@@ -78,7 +77,7 @@ CUresult mem_alloc_host(Call& call, void** address, size_t bytes, Flags... flags
   Allocation buffer = described(call, address_of(*address), bytes, Allocator::pinned, Space::pinned, context);
   buffer.owns_its_pages = buffer.address % kHostPageBytes == 0 && (bytes + padding) % kHostPageBytes == 0;
   buffer.red_zone = padding;
-  call.watches.memory.add(buffer, {}, MemoryWatch::Fill::on_cpu);
+  call.engine.tell(Allocating{buffer, {}, Fill::on_cpu});
   return status;
 }
 
@@ -87,10 +86,10 @@ CUresult mem_host_register(Call& call, void* address, size_t bytes, unsigned /*f
   Context* context = Contexts::get().current();
   const CUresult status = call.forward();
   if (status != CUDA_SUCCESS || bytes == 0) return status;
-  call.engine.use();
+  use_engine();
   Allocation buffer = described(call, address_of(address), bytes, Allocator::registered, Space::pinned, context);
-  buffer.judged = buffer.may_leak = false;
-  call.watches.memory.add(buffer, {}, MemoryWatch::Fill::none);
+  buffer.is_checked = false;
+  call.engine.tell(Allocating{buffer, {}, Fill::none});
   return status;
 }
 
@@ -101,10 +100,10 @@ CUresult allocate_in_stream(Call& call, CUdeviceptr* address, size_t bytes, CUst
   if (queue.backend == nullptr) {
     // Captured: the memory exists only while its graph says so.
     const CUresult status = allocate(call, bytes);
-    if (status == CUDA_SUCCESS) call.watches.session.count(Counter::allocations_left_alone);
+    if (status == CUDA_SUCCESS) call.engine.reporter.count(Counter::allocations_left_alone);
     return status;
   }
-  uint64_t red_zone = call.watches.memory.red_zone_for(bytes, call.stack());
+  uint64_t red_zone = call.engine.tell(RedZoneWanted{bytes, call.stack()}).granted;
   const CUresult status = allocate(call, bytes, red_zone, [&](uint64_t extra) { return attempt(bytes + extra); });
   if (status != CUDA_SUCCESS || bytes == 0) return status;
 
@@ -119,7 +118,7 @@ CUresult allocate_in_stream(Call& call, CUdeviceptr* address, size_t bytes, CUst
   Allocation buffer = described(call, *address, bytes, Allocator::stream_ordered,
                                 on_host ? Space::pinned : Space::device, is_local ? queue.backend : nullptr);
   buffer.red_zone = red_zone;
-  call.watches.memory.add(buffer, queue, MemoryWatch::Fill::queued);
+  call.engine.tell(Allocating{buffer, queue, Fill::queued});
   return status;
 }
 
@@ -136,7 +135,7 @@ CUresult mem_alloc_from_pool(Call& call, CUdeviceptr* address, size_t bytes, CUm
 template <class... Arguments>
 CUresult create_array(Call& call, Arguments... /*unused*/) {
   const CUresult status = allocate(call, 0);
-  if (status == CUDA_SUCCESS) call.watches.session.count(Counter::allocations_left_alone);
+  if (status == CUDA_SUCCESS) call.engine.reporter.count(Counter::allocations_left_alone);
   return status;
 }
 
@@ -144,7 +143,7 @@ CUresult create_array(Call& call, Arguments... /*unused*/) {
 template <class... Arguments>
 CUresult adopt(Call& call, Arguments... /*unused*/) {
   const CUresult status = call.forward();
-  if (status == CUDA_SUCCESS) call.engine.use().session().count(Counter::allocations_left_alone);
+  if (status == CUDA_SUCCESS) use_engine().reporter.count(Counter::allocations_left_alone);
   host_activity::memory_is_shared = true;
   return status;
 }
@@ -152,19 +151,19 @@ CUresult adopt(Call& call, Arguments... /*unused*/) {
 CUresult create_texture(Call& call, CUtexObject* /*texture*/, const CUDA_RESOURCE_DESC* memory,
                         const void* /*sampling*/, const void* /*view*/) {
   if (memory != nullptr && memory->resType == CU_RESOURCE_TYPE_LINEAR)
-    call.watches.memory.note_shared(memory->res.linear.devPtr);
+    call.engine.tell(Described{.address = memory->res.linear.devPtr, .is_shared = true});
   if (memory != nullptr && memory->resType == CU_RESOURCE_TYPE_PITCH2D)
-    call.watches.memory.note_shared(memory->res.pitch2D.devPtr);
+    call.engine.tell(Described{.address = memory->res.pitch2D.devPtr, .is_shared = true});
   return call.forward();
 }
 
 // The program must see the size that it asked for.
 void hide_red_zone(Call& call, Address address, size_t* bytes) {
-  const std::lock_guard lock(call.watches.session.mutex);
-  const AllocationPtr buffer = call.watches.session.allocations.find_outer(address);
-  if (bytes != nullptr && buffer && buffer->is_live() && *bytes == buffer->bytes + buffer->red_zone) {
-    *bytes = buffer->bytes;
-  }
+  call.engine.look([&](const Model& model) {
+    const AllocationPtr buffer = model.allocations.find_outer(address);
+    if (bytes != nullptr && buffer && buffer->is_live() && *bytes == buffer->bytes + buffer->red_zone)
+      *bytes = buffer->bytes;
+  });
 }
 
 CUresult get_address_range(Call& call, CUdeviceptr* /*base*/, size_t* bytes, CUdeviceptr address) {

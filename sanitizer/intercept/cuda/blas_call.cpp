@@ -5,7 +5,7 @@
 #include "engine/base/hash.hpp"
 #include "engine/base/real_symbols.hpp"
 #include "intercept/cuda/queues.hpp"
-#include "process/engine.hpp"
+#include "intercept/the_engine.hpp"
 
 namespace gpucheck::cuda {
 namespace {
@@ -44,13 +44,13 @@ void* real_blas_function(const Hook& hook, const void* caller) {
 }
 
 std::optional<Counter> check_blas_operation(std::string_view name, BlasCall& call) {
-  Watches& watches = Engine::get().use().watches;
+  Engine& engine = use_engine();
   const Queue queue = queue_for(call.stream);
   // cuDNN and cuSOLVER multiply padded scratch, and then ignore part of the product.
-  const Stack* stack = queue.backend != nullptr ? watches.session.stacks.capture() : nullptr;
+  const Stack* stack = queue.backend != nullptr ? engine.stacks.capture() : nullptr;
   if (stack == nullptr || stack->origin == Origin::vendor) return std::nullopt;
   covered_queue = queue;
-  return watches.products.check(name, call.product, queue, stack);
+  return engine.tell(ProductCall{name, call.product, queue, stack}).kernels_count_as();
 }
 
 }  // namespace gpucheck::cuda

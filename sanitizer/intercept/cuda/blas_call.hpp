@@ -10,7 +10,7 @@
 #include "engine/products/product.hpp"
 #include "intercept/cuda/covered_launches.hpp"
 #include "intercept/loader/hook_table.hpp"
-#include "process/engine.hpp"
+#include "intercept/the_engine.hpp"
 
 namespace gpucheck::cuda {
 
@@ -56,19 +56,16 @@ struct BlasThunk<Handler, kHook, bool (*)(BlasCall&, Arguments...)> {
   static cublasStatus_t call(Arguments... arguments) {
     const std::optional<Counter> outer = launches_covered_as;
     void* real = nullptr;
-    try {
+    const void* caller = __builtin_return_address(0);
+    shielded([&] {
       const HookScope scope;
-      real = real_blas_function(kHook, __builtin_return_address(0));
-      if (real != nullptr && !outer && !scope.nested()) {
-        if (BlasCall blas(real); Handler(blas, arguments...)) {
-          static const std::string_view name = without_version(kHook.symbol);
-          launches_covered_as = check_blas_operation(name, blas);
-        }
+      real = real_blas_function(kHook, caller);
+      if (real == nullptr || outer || scope.nested()) return;
+      if (BlasCall blas(real); Handler(blas, arguments...)) {
+        static const std::string_view name = without_version(kHook.symbol);
+        launches_covered_as = check_blas_operation(name, blas);
       }
-    } catch (const std::exception& error) {
-      Engine::hook_failed(error);
-      launches_covered_as = outer;
-    }
+    });
     if (real == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
     const cublasStatus_t status = reinterpret_cast<cublasStatus_t (*)(Arguments...)>(real)(arguments...);
     launches_covered_as = outer;

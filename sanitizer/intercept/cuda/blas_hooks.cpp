@@ -12,7 +12,7 @@ using enum DataType;
 using enum Triangle::Diagonal;
 using Handle = cublasHandle_t;
 using Op = cublasOperation_t;
-using Fill = cublasFillMode_t;
+using FillMode = cublasFillMode_t;
 using Side = cublasSideMode_t;
 using Data = const void*;
 using Stride = long long;
@@ -157,29 +157,29 @@ bool gemv(BlasCall& call, Handle handle, Op op, Int m, Int n, Data alpha, Data a
   return gemv_strided<Int, kType>(call, handle, op, m, n, alpha, a, lda, 0, x, step_x, 0, beta, y, step_y, 0, 1);
 }
 
-bool is_triangle(Fill fill) { return fill == CUBLAS_FILL_MODE_LOWER || fill == CUBLAS_FILL_MODE_UPPER; }
+bool is_triangle(FillMode fill) { return fill == CUBLAS_FILL_MODE_LOWER || fill == CUBLAS_FILL_MODE_UPPER; }
 
-Triangle triangle(Fill fill, Triangle::Diagonal diagonal) { return {fill == CUBLAS_FILL_MODE_LOWER, diagonal}; }
+Triangle triangle(FillMode fill, Triangle::Diagonal diagonal) { return {fill == CUBLAS_FILL_MODE_LOWER, diagonal}; }
 
 // The Hermitian forms are those that use only the real parts of the diagonal. Some of their scalars are real too.
 template <class Int, DataType kType, Triangle::Diagonal kDiagonal = whole>
-bool syrk(BlasCall& call, Handle handle, Fill fill, Op op, Int n, Int k, Data alpha, Data a, Int lda, Data beta, Data c,
-          Int ldc) {
+bool syrk(BlasCall& call, Handle handle, FillMode fill, Op op, Int n, Int k, Data alpha, Data a, Int lda, Data beta,
+          Data c, Int ldc) {
   return is_triangle(fill) && begin(call, handle, alpha, kDiagonal == whole ? kType : real_type(kType), beta) &&
          add_rank_update(call.product, triangle(fill, kDiagonal), transposes(op), n, k, {a, kType, lda}, std::nullopt,
                          {c, kType, ldc});
 }
 
 template <class Int, DataType kType, Triangle::Diagonal kDiagonal = whole>
-bool syr2k(BlasCall& call, Handle handle, Fill fill, Op op, Int n, Int k, Data alpha, Data a, Int lda, Data b, Int ldb,
-           Data beta, Data c, Int ldc) {
+bool syr2k(BlasCall& call, Handle handle, FillMode fill, Op op, Int n, Int k, Data alpha, Data a, Int lda, Data b,
+           Int ldb, Data beta, Data c, Int ldc) {
   return is_triangle(fill) && begin(call, handle, alpha, kType, beta, kDiagonal == whole ? kType : real_type(kType)) &&
          add_rank_update(call.product, triangle(fill, kDiagonal), transposes(op), n, k, {a, kType, lda},
                          Matrix{b, kType, ldb}, {c, kType, ldc});
 }
 
 template <class Int, DataType kType, Triangle::Diagonal kDiagonal = whole>
-bool symm(BlasCall& call, Handle handle, Side side, Fill fill, Int m, Int n, Data alpha, Data a, Int lda, Data b,
+bool symm(BlasCall& call, Handle handle, Side side, FillMode fill, Int m, Int n, Data alpha, Data a, Int lda, Data b,
           Int ldb, Data beta, Data c, Int ldc) {
   return is_triangle(fill) && begin(call, handle, alpha, kType, beta) &&
          add_triangle_product(call.product, triangle(fill, kDiagonal), side == CUBLAS_SIDE_LEFT, m, n, {a, kType, lda},
@@ -187,7 +187,7 @@ bool symm(BlasCall& call, Handle handle, Side side, Fill fill, Int m, Int n, Dat
 }
 
 template <class Int, DataType kType>
-bool trmm(BlasCall& call, Handle handle, Side side, Fill fill, Op /*op*/, cublasDiagType_t diagonal, Int m, Int n,
+bool trmm(BlasCall& call, Handle handle, Side side, FillMode fill, Op /*op*/, cublasDiagType_t diagonal, Int m, Int n,
           Data alpha, Data a, Int lda, Data b, Int ldb, Data c, Int ldc) {
   return is_triangle(fill) && begin(call, handle, alpha, kType, std::nullopt) &&
          add_triangle_product(call.product, triangle(fill, diagonal == CUBLAS_DIAG_UNIT ? implied : whole),
@@ -195,7 +195,7 @@ bool trmm(BlasCall& call, Handle handle, Side side, Fill fill, Op /*op*/, cublas
 }
 
 template <class Int, DataType kType>
-bool trsm(BlasCall& call, Handle handle, Side side, Fill fill, Op /*op*/, cublasDiagType_t diagonal, Int m, Int n,
+bool trsm(BlasCall& call, Handle handle, Side side, FillMode fill, Op /*op*/, cublasDiagType_t diagonal, Int m, Int n,
           Data alpha, Data a, Int lda, Data b, Int ldb) {
   return is_triangle(fill) && begin(call, handle, alpha, kType, std::nullopt) &&
          add_triangle_product(call.product, triangle(fill, diagonal == CUBLAS_DIAG_UNIT ? implied : whole),

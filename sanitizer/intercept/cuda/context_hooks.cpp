@@ -4,10 +4,8 @@
 namespace gpucheck::cuda {
 namespace {
 
-std::mutex primaries_mutex;
-
-std::map<CUdevice, CUcontext>& primaries() {
-  static auto* const handles = new std::map<CUdevice, CUcontext>;
+Guarded<std::map<CUdevice, CUcontext>>& primaries() {
+  static auto* const handles = new Guarded<std::map<CUdevice, CUcontext>>;
   return *handles;
 }
 
@@ -20,15 +18,15 @@ Context* known_context(CUcontext handle) {
 }
 
 Context* primary_of(CUdevice device) {
-  const std::lock_guard lock(primaries_mutex);
-  return known_context(primaries()[device]);
+  return known_context(primaries().with([&](auto& handles) { return handles[device]; }));
 }
 
 // Stream-ordered memory outlives its context, so what the quarantine holds of it must really be freed.
 void empty_quarantine(Call& call, Context& context) {
   const auto is_owned = [&](const Allocation& buffer, const void*) { return buffer.backend == &context; };
   const ContextScope scope(context.handle());
-  for (const Address address : call.watches.memory.release_quarantine(is_owned)) driver().cuMemFree(address);
+  const QuarantineGivesWay released = call.engine.tell(QuarantineGivesWay{is_owned});
+  for (const Address address : released.to_free) driver().cuMemFree(address);
 }
 
 CUresult end_context(Call& call, Context* context) {
@@ -46,8 +44,7 @@ CUresult reset_primary(Call& call, CUdevice device) { return end_context(call, p
 
 CUresult retain_primary(Call& call, CUcontext* handle, CUdevice device) {
   const CUresult status = call.forward();
-  const std::lock_guard lock(primaries_mutex);
-  if (status == CUDA_SUCCESS) primaries()[device] = *handle;
+  if (status == CUDA_SUCCESS) primaries().with([&](auto& handles) { handles[device] = *handle; });
   return status;
 }
 
@@ -55,7 +52,7 @@ CUresult retain_primary(Call& call, CUcontext* handle, CUdevice device) {
 CUresult release_primary(Call& call, CUdevice device) {
   Context* context = primary_of(device);
   if (context == nullptr) return call.forward();
-  call.watches.session.collect();
+  call.engine.collect();
   const CUresult status = call.forward();
   unsigned flags = 0;
   int active = 1;
@@ -72,13 +69,13 @@ CUresult destroy_green(Call& call, CUgreenCtx /*context*/) {
 
 CUresult unload(Call& call, void* /*module_or_library*/) {
   if (Contexts::get().exiting()) return call.forward();
-  call.watches.session.collect();
+  call.engine.collect();
   const CUresult status = call.forward();
   for (Context* context : Contexts::get().all()) {
     context->kernels.forget_handles();
     context->tracer.forget_unloaded();
   }
-  call.watches.memory.forget([](const Allocation& buffer) { return buffer.allocator == Allocator::symbol; });
+  call.engine.tell(MemoryGone{[](const Allocation& buffer) { return buffer.allocator == Allocator::symbol; }});
   return status;
 }
 
@@ -87,17 +84,13 @@ CUresult get_global(Call& call, CUdeviceptr* address, size_t* bytes, void* /*mod
   std::optional<Allocation> symbol =
       status == CUDA_SUCCESS && address != nullptr ? driver_memory(*address) : std::nullopt;
   if (!symbol || (bytes == nullptr && symbol->address != *address)) return status;
-  Session& session = call.watches.session;
+
   symbol->address = *address;
   if (bytes != nullptr) symbol->bytes = *bytes;
   symbol->name = name;
-  symbol->judged = true;
+  symbol->is_checked = true;
   symbol->backend = Contexts::get().current();
-  const std::lock_guard lock(session.mutex);
-  const AllocationPtr known = session.allocations.find(*address);
-  if (symbol->bytes != 0 && (!known || !known->is_live())) {
-    session.allocations.insert(std::make_shared<Allocation>(std::move(*symbol)));
-  }
+  call.engine.tell(VariableFound{std::move(*symbol)});
   return status;
 }
 

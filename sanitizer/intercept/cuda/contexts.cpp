@@ -41,12 +41,12 @@ Contexts::Contexts(Engine& engine) : engine_(engine), process_(getpid()) {
     api_ = load_patch_api(engine.options, reason);
   }
   tracer_loaded = api_ != nullptr;
-  engine.journal.tracer(api_ != nullptr, api_ != nullptr ? "" : reason);
-  engine.addresses.set_driver(driver_memory);
+  the_journal().tracer(api_ != nullptr, api_ != nullptr ? "" : reason);
+  driver_lookup = driver_memory;
 }
 
 Contexts& Contexts::get() {
-  static auto* const contexts = new Contexts(Engine::get());
+  static auto* const contexts = new Contexts(the_engine());
   return *contexts;
 }
 
@@ -80,7 +80,7 @@ Context* Contexts::find_or_create(CUcontext handle) {
   size_t total_bytes = 0;
   if (driver().cuMemGetInfo(&free_bytes, &total_bytes) != CUDA_SUCCESS) return nullptr;
   std::call_once(background_started_, &Contexts::start_background_work, this);
-  return latest = contexts_[handle] = new Context(handle, api_, engine_.session(), engine_.journal);
+  return latest = contexts_[handle] = new Context(handle, api_, engine_, the_journal());
 }
 
 std::vector<Context*> Contexts::all() {
@@ -98,11 +98,11 @@ void Contexts::make_way_for_profiler() {
     const ContextScope scope(context->handle());
     context->tracer.stop();
   }
-  Session& session = contexts.engine_.session();
-  session.collect();
-  session.reporter.note(fmt::format(
+  Engine& engine = contexts.engine_;
+  engine.collect();
+  engine.reporter.note(fmt::format(
       "The tracer stepped aside for a profiler after launch {}, as the two cannot coexist. Later ones were not traced.",
-      session.launches()));
+      engine.reporter.launches()));
   const std::lock_guard lock(contexts.mutex_);
   std::exchange(contexts.api_, nullptr)->unsubscribe();
 }
@@ -120,7 +120,7 @@ void Contexts::start_background_work() {
     const HookScope scope;
     pthread_setname_np(pthread_self(), "gpucheck");
     for (; !exiting_; std::this_thread::sleep_for(kCollectPeriod)) {
-      Engine::shielded([this] { engine_.session().collect(); });
+      shielded([this] { engine_.collect(); });
       if (api != nullptr) api->prune_callbacks();
     }
   }).detach();
@@ -131,7 +131,7 @@ void Contexts::at_exit() {
   Contexts& contexts = get();
   const HookScope scope;
   if (getpid() != contexts.process_ || scope.nested()) return;
-  for (Context* context : contexts.all()) Engine::shielded([&] { contexts.settle(*context); });
+  for (Context* context : contexts.all()) shielded([&] { contexts.settle(*context); });
   hold_faults_of_other_threads();
   contexts.exiting_ = true;
 }
@@ -143,16 +143,15 @@ void Contexts::settle(Context& context) {
                                                                            pthread_rwlock_unlock);
   Context::Idle idle(context);
   if (is_alone && idle.wait(kLastWait)) {
-    if (const auto checks = engine_.watches.memory.verify_all(context.own_queue())) checks->wait(kLastWait);
+    if (const auto checks = engine_.tell(LastLook{context.own_queue()}).ticket) checks->wait(kLastWait);
   } else if (is_sticky(idle.status())) {
     failed(context, idle.status(), "a kernel", nullptr);
   } else if (idle.status() == CUDA_ERROR_NOT_READY || captures != 0) {
-    engine_.session().count(Counter::checks_unfinished);
-    engine_.session().reporter.note("Work was still running when the program ended, and its checks were cut short.");
+    engine_.reporter.count(Counter::checks_unfinished);
+    engine_.reporter.note("Work was still running when the program ended, and its checks were cut short.");
   }
-  engine_.session().collect();
-  const std::lock_guard lock(engine_.session().mutex);
-  engine_.session().ledger.read_stopwatches();
+  engine_.collect();
+  engine_.tell(DeviceSettled{});
 }
 
 void Contexts::destroyed(Context& context, const Stack* stack) {
@@ -163,18 +162,14 @@ void Contexts::destroyed(Context& context, const Stack* stack) {
     contexts_.erase(context.handle());
   }
   GreenContexts::get().forget();
-  engine_.watches.memory.context_ended(context, stack);
-  const std::lock_guard lock(engine_.session().mutex);
-  engine_.session().pending.judge_all(&context);
-  engine_.session().order.host_waited(engine_.session().order.everything(&context));
-  engine_.watches.traffic.flights.land_all();
+  engine_.tell(ContextEnded{context, stack});
 }
 
 void Contexts::failed(Context& context, CUresult status, const char* call, const Stack* stack) {
   const LaunchEnd end = status == CUDA_ERROR_ILLEGAL_ADDRESS      ? LaunchEnd::bad_address
                         : status == CUDA_ERROR_MISALIGNED_ADDRESS ? LaunchEnd::misaligned_address
                                                                   : LaunchEnd::other_failure;
-  engine_.watches.launches.device_failed(context, {Failure::Kind::device, call, describe(status)}, end, stack);
+  engine_.tell(DeviceFailed{context, {Failure::Kind::device, stack, call, describe(status)}, end});
 }
 
 std::optional<Allocation> driver_memory(Address address) {
@@ -190,7 +185,8 @@ std::optional<Allocation> driver_memory(Address address) {
     return std::nullopt;
   }
   const Space space = managed != 0 ? Space::managed : type == CU_MEMORYTYPE_HOST ? Space::pinned : Space::device;
-  return Allocation{.address = start, .bytes = bytes, .allocator = Allocator::symbol, .space = space, .judged = false};
+  return Allocation{
+      .address = start, .bytes = bytes, .allocator = Allocator::symbol, .space = space, .is_checked = false};
 }
 
 Queue queue_for(void* stream, Backend* otherwise) {

@@ -6,8 +6,9 @@
 #include <vector>
 
 #include <pthread.h>
+
 #include "backend/cuda/context.hpp"
-#include "process/engine.hpp"
+#include "intercept/the_engine.hpp"
 
 namespace gpucheck::cuda {
 

@@ -4,51 +4,45 @@
 #include <span>
 
 #include <cstring>
+
 #include "backend/cuda/copy_descriptors.hpp"
 #include "intercept/cuda/driver_call.hpp"
 
 namespace gpucheck::cuda {
 namespace {
 
-constexpr Address kNullPageBytes = 1 << 20;
-
 // `stream` is empty for a blocking call.
 CUresult transfer(Call& call, std::span<const Copy> copies, std::optional<CUstream> stream) {
-  Watches& watches = call.engine.use().watches;
+  Engine& engine = use_engine();
   const Queue queue = queue_for(call.stream(stream.value_or(nullptr)));
   // A captured copy is checked whenever its graph is launched.
   if (queue.backend == nullptr) {
-    for (const Copy& copy : copies) watches.copies.captured(copy);
+    for (const Copy& copy : copies) engine.tell(GraphTakesCopy{copy, true});
     if (Contexts::get().exiting() && !copies.empty() && !copies[0].is_memset)
-      watches.session.count(Counter::copies_unscanned);
+      engine.reporter.count(Counter::copies_unscanned);
     return call.forward();
   }
 
-  boost::container::small_vector<CopyWatch::Plan, 1> plans;
+  boost::container::small_vector<CopyPlan, 1> plans;
   bool faulty = false;
   bool refused = false;
   for (Copy copy : copies) {
     copy.queue = queue;
     copy.blocking = !stream;
-    CopyWatch::Plan& plan = plans.emplace_back(watches.copies.plan(copy, call.stack()));
+    CopyPlan& plan = plans.emplace_back(engine.plan_copy(copy, call.stack()));
     faulty |= plan.faulty;
     refused |= plan.refused;
-    const auto is_null = [](const CopySide& side) {
-      return side.claim != Claim::opaque && side.extent.address < kNullPageBytes;
-    };
-    if (!copy.to.extent.empty() && (is_null(copy.to) || is_null(copy.from))) watches.errors.bad_pointer_was_used(true);
-    if (plan.is_download()) watches.errors.results_were_fetched();
   }
   if (refused) return CUDA_ERROR_INVALID_VALUE;
-  for (CopyWatch::Plan& plan : plans) watches.copies.before(plan);
+  for (CopyPlan& plan : plans) engine.copy_begins(plan);
 
   const CUresult status = call.forward();
   if (status == CUDA_SUCCESS) {
-    for (CopyWatch::Plan& plan : plans) watches.copies.after(plan);
+    for (CopyPlan& plan : plans) engine.copy_queued(plan);
   } else if (!faulty && Call::is_own_failure(status)) {
     const std::string detail =
         copies.size() == 1 ? fmt::format("It was asked for {}.", count_of(copies[0].to.extent.bytes(), "byte")) : "";
-    watches.errors.failed(call.failure(Failure::Kind::transfer, status, detail), call.stack());
+    engine.tell(call.failure(Failure::Kind::transfer, status, detail));
   }
   return status;
 }
@@ -191,10 +185,7 @@ CUresult batch_operations(Call& call, CUstream stream, unsigned count, const CUs
                           unsigned /*flags*/) {
   std::vector<Copy> writes;
   // Some of the operations may wait for a value.
-  if (const Queue queue = queue_for(call.stream(stream)); queue.backend != nullptr) {
-    const std::lock_guard lock(call.watches.session.mutex);
-    call.watches.traffic.unknown_work_queued(queue);
-  }
+  call.queues_unknown_work(stream);
   for (const CUstreamBatchMemOpParams& operation : std::span(operations, operations != nullptr ? count : 0)) {
     const std::optional<Extent> written = written_by(operation);
     if (!written) continue;
@@ -207,7 +198,7 @@ CUresult batch_operations(Call& call, CUstream stream, unsigned count, const CUs
 // How much it writes is known only to the device, so the destinations may keep some of their poison.
 CUresult decompress(Call& call, const CUmemDecompressParams* operations, size_t count, unsigned /*flags*/,
                     size_t* /*failed*/, CUstream stream) {
-  Watches& watches = call.engine.use().watches;
+  Engine& engine = use_engine();
   const Queue queue = queue_for(call.stream(stream));
   for (const CUmemDecompressParams& operation :
        std::span(operations, operations != nullptr && queue.backend != nullptr ? count : 0)) {
@@ -215,8 +206,8 @@ CUresult decompress(Call& call, const CUmemDecompressParams* operations, size_t 
         {{{address_of(operation.src), operation.srcNumBytes}, true, false, "the source"},
          {{address_of(operation.dst), 1}, false, true, "the destination"},
          {{address_of(operation.dstActBytes), sizeof(uint32_t)}, false, true, "the size of the result"}}};
-    watches.operations.check({call.name(), operands, queue, true}, call.stack());
-    watches.memory.note_shared(address_of(operation.dst));
+    engine.tell(Operation{call.name(), operands, queue, call.stack(), true});
+    engine.tell(Described{.address = address_of(operation.dst), .is_shared = true});
   }
   return call.forward();
 }

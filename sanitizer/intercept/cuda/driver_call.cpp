@@ -5,8 +5,11 @@
 namespace gpucheck::cuda {
 namespace {
 
-// A failure that came from the driver has been judged there, and cudart only passes it on.
+// A failure that came from the driver has been told there, and cudart only passes it on.
 thread_local bool driver_failed_in_runtime_call = false;
+
+// The lock's holder may be asking the Sanitizer API something, or waiting for the command to print a finding.
+constexpr Seconds kCallbackLockLimit{6};
 
 struct RuntimeError {
   int code;
@@ -39,8 +42,8 @@ void* real_driver_function(Hook& hook, const void* caller) {
 CUresult forward_unchecked_launch(Call& call) {
   const CUresult status = call.forward();
   if (status == CUDA_SUCCESS) {
-    call.watches.session.count(Counter::launches);
-    call.watches.session.count(Counter::launches_skipped);
+    call.engine.reporter.count(Counter::launches);
+    call.engine.reporter.count(Counter::launches_skipped);
   }
   return status;
 }
@@ -51,8 +54,24 @@ bool Call::is_own_failure(CUresult status) {
          status != CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
-Failure Call::failure(Failure::Kind kind, CUresult status, std::string detail) const {
-  return {kind, name(), describe(status), std::move(detail), "", status};
+Failure Call::failure(Failure::Kind kind, CUresult status, std::string detail) {
+  return {kind, stack(), name(), describe(status), std::move(detail), "", status};
+}
+
+void Call::waited(Waited::Kind kind, Clock::time_point start, Awaited awaited) {
+  Waited wait{kind, std::move(awaited)};
+  if (wait.blocks()) {
+    wait.call = {start, Clock::now()};
+    wait.stack = stack();
+    TrialRuns::host_waited();
+  }
+  engine.tell(wait);
+  engine.collect();
+}
+
+void Call::queues_unknown_work(CUstream given) {
+  if (const Queue queue = queue_for(stream(given)); queue.backend != nullptr)
+    engine.tell(HostWork{HostWork::Kind::unknown, queue});
 }
 
 CUresult Call::finish(CUresult status) {
@@ -66,7 +85,7 @@ CUresult Call::finish(CUresult status) {
   return status;
 }
 
-bool is_runtime_call_judged(std::string_view function) {
+bool is_runtime_call_wanted(std::string_view function) {
   constexpr auto kPrefixes = std::to_array<std::string_view>(
       {"cudaGetLastError", "cudaPeekAtLastError", "cudaMemcpy", "cudaMemset", "cudaLaunch", "__cudaLaunch"});
   return std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return function.starts_with(prefix); });
@@ -77,8 +96,12 @@ void runtime_call_begins() { driver_failed_in_runtime_call = false; }
 void runtime_call_failed(std::string_view function, int error) {
   const HookScope scope;
   if (scope.nested()) return;
-  Watches& watches = Engine::get().watches;
-  if (function == "cudaGetLastError" || function == "cudaPeekAtLastError") return watches.errors.error_was_fetched();
+  Engine& engine = the_engine();
+  if (function == "cudaGetLastError" || function == "cudaPeekAtLastError") {
+    if (engine.lock_free.awaits_recovery)
+      engine.try_tell(kCallbackLockLimit, Aftermath{Aftermath::Kind::error_fetched});
+    return;
+  }
 
   const auto* known = std::ranges::find(kRuntimeErrors, error, &RuntimeError::code);
   const bool is_copy = function.starts_with("cudaMemcpy");
@@ -90,8 +113,8 @@ void runtime_call_failed(std::string_view function, int error) {
   const Failure::Kind kind = is_launch                       ? Failure::Kind::launch
                              : is_copy && known->blames_copy ? Failure::Kind::bad_transfer
                                                              : Failure::Kind::transfer;
-  watches.errors.failed({kind, std::string(function), std::string(known->text), "", "", error},
-                        watches.session.stacks.capture());
+  engine.try_tell(kCallbackLockLimit, Failure{kind, engine.stacks.capture(), std::string(function),
+                                              std::string(known->text), "", "", error});
 }
 
 }  // namespace gpucheck::cuda

@@ -17,7 +17,7 @@ class Call {
  public:
   template <class Forward>
   Call(const Hook& hook, void* real, Forward& forward)
-      : engine(Engine::get()), watches(engine.watches), hook_(hook), real_(real), forward_(std::ref(forward)) {
+      : engine(the_engine()), hook_(hook), real_(real), forward_(std::ref(forward)) {
     ++made_by_thread;
   }
 
@@ -33,23 +33,18 @@ class Call {
     return given != nullptr ? given : hook_.per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
   }
 
-  const Stack* stack() { return stack_ != nullptr ? stack_ : stack_ = watches.session.stacks.capture(); }
+  const Stack* stack() { return stack_ != nullptr ? stack_ : stack_ = engine.stacks.capture(); }
   const char* name() const { return hook_.base_name; }
 
   // Whether the call's own arguments are to blame, and not a lost context or a driver that is shutting down.
   static bool is_own_failure(CUresult status);
-  Failure failure(Failure::Kind kind, CUresult status, std::string detail = {}) const;
+  Failure failure(Failure::Kind kind, CUresult status, std::string detail = {});
 
-  // Tells the watches that the host has waited, since `start`, for what `awaited` picks from the order.
-  template <class Pick>
-  void waited(Wait::Kind kind, Clock::time_point start, Pick awaited) {
-    const Interval interval{start, kind == Wait::Kind::query ? start : Clock::now()};
-    const Wait wait{kind, kind == Wait::Kind::query ? nullptr : stack(), interval};
-    if (kind != Wait::Kind::query) TrialRuns::host_waited();
-    const std::lock_guard lock(watches.session.mutex);
-    watches.traffic.waited(wait, awaited(watches.session.order));
-    watches.session.pending.judge_all();
-  }
+  // Tells the engine that the host has waited, since `start`.
+  void waited(Waited::Kind kind, Clock::time_point start, Awaited awaited);
+
+  // Work that may wait for anything, and read anything.
+  void queues_unknown_work(CUstream given);
 
   // After a handler has thrown.
   CUresult recover() { return status_ ? *status_ : forward(); }
@@ -57,7 +52,6 @@ class Call {
 
   static inline constinit thread_local uint64_t made_by_thread = 0;
   Engine& engine;
-  Watches& watches;
 
  private:
   const Hook& hook_;
@@ -87,7 +81,7 @@ struct DriverThunk<Handler, kHook, CUresult (*)(Call&, Arguments...)> {
     try {
       return call.finish(Handler(call, arguments...));
     } catch (const std::exception& error) {
-      Engine::hook_failed(error);
+      hook_failed(error);
       return call.recover();
     }
   }

@@ -38,7 +38,7 @@ CUresult swap_in_hook(Call& call, const char* name, void** function, int version
     return status;
   }
   if (should_be_hooked) {
-    call.watches.session.reporter.note(fmt::format("Calls to {} in its CUDA {} form were not seen.", name, version));
+    call.engine.reporter.note(fmt::format("Calls to {} in its CUDA {} form were not seen.", name, version));
   }
   return status;
 }
@@ -55,11 +55,11 @@ CUresult get_proc_address_v2(Call& call, const char* name, void** function, int 
 CUresult init(Call& call, unsigned /*flags*/) {
   const CUresult status = call.forward();
   if (status == CUDA_SUCCESS) {
-    call.engine.use();
+    use_engine();
     Contexts::get();
   } else if (const auto* cause = setup::cause_of(status, std::getenv("CUDA_VISIBLE_DEVICES") != nullptr)) {
-    call.watches.session.reporter.note(
-        fmt::format("CUDA did not start. {} `gpucheck doctor` tells more.", cause->meaning), false);
+    call.engine.reporter.note(fmt::format("CUDA did not start. {} `gpucheck doctor` tells more.", cause->meaning),
+                              false);
   }
   return status;
 }

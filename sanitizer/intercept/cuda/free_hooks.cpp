@@ -5,8 +5,11 @@
 namespace gpucheck::cuda {
 namespace {
 
-void note_wait(Call& call, Clock::time_point start) {
-  call.waited(Wait::Kind::free, start, [](Order& order) { return order.everything(); });
+void note_wait(Call& call, Clock::time_point start) { call.waited(Waited::Kind::free, start, AllStreams{}); }
+
+std::pair<AllocationPtr, bool> ask_to_free(Call& call, Address address, Allocator deallocator) {
+  const Freeing free = use_engine().tell(Freeing{address, deallocator, call.stack()});
+  return {free.buffer, free.refused};
 }
 
 // Forwards a free that the quarantine has no part in.
@@ -20,34 +23,33 @@ CUresult forward_free(Call& call, Address address, Allocator deallocator, const 
   if (status == CUDA_ERROR_INVALID_VALUE || status == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED) {
     // Libraries unregister memory just in case.
     const bool is_probe = deallocator == Allocator::registered && call.stack()->origin != Origin::program;
-    if (!is_probe) call.watches.memory.free_failed(address, deallocator, call.stack());
+    if (!is_probe) call.engine.tell(FreeFailed{address, deallocator, call.stack()});
   } else if (buffer) {
-    call.watches.memory.retire(buffer, {}, call.stack(), std::nullopt);
+    call.engine.tell(Retiring{buffer, call.stack()});
   }
-  call.watches.session.collect();
+  call.engine.collect();
   return status;
 }
 
 CUresult mem_free(Call& call, CUdeviceptr address) {
   if (address == 0) return call.forward();
   const MemoryChange change;
-  MemoryWatch& memory = call.engine.use().watches.memory;
-  const auto [buffer, refused] = memory.plan_free(address, Allocator::plain, call.stack());
+  const auto [buffer, refused] = ask_to_free(call, address, Allocator::plain);
   if (refused) return CUDA_ERROR_INVALID_VALUE;
 
   // cuMemFree waits for the device, and programs rely on that, so a free that is put off must wait too.
   const auto start = Clock::now();
   auto* owner = buffer ? static_cast<Context*>(buffer->backend) : nullptr;
-  if (owner == nullptr || !buffer->judged || buffer->allocator == Allocator::stream_ordered ||
+  if (owner == nullptr || !buffer->is_checked || buffer->allocator == Allocator::stream_ordered ||
       Contexts::get().exiting() || Contexts::get().current() != owner ||
-      !Context::Idle(*owner).wait(Patience::kLimit)) {
+      !Context::Idle(*owner).wait(WaitLimit::kLongest)) {
     return forward_free(call, address, Allocator::plain, buffer);
   }
   note_wait(call, start);
   const OwnTime own_time;
-  const MemoryWatch::Retired retired = memory.retire(buffer, owner->own_queue(), call.stack(), nullptr);
-  if (retired.checks) retired.checks->wait(Patience::kLimit);
-  call.watches.session.collect();
+  const Retiring retired = call.engine.tell(Retiring{buffer, call.stack(), owner->own_queue(), nullptr});
+  if (retired.checks) retired.checks->wait(WaitLimit::kLongest);
+  call.engine.collect();
   CUresult status = CUDA_SUCCESS;
   for (const Address leaving : retired.to_free) {
     const CUresult freed = call.forward_with(CUdeviceptr{leaving});
@@ -59,8 +61,7 @@ CUresult mem_free(Call& call, CUdeviceptr address) {
 CUresult mem_free_async(Call& call, CUdeviceptr address, CUstream stream) {
   if (address == 0) return call.forward();
   const MemoryChange change;
-  MemoryWatch& memory = call.engine.use().watches.memory;
-  const auto [buffer, refused] = memory.plan_free(address, Allocator::stream_ordered, call.stack());
+  const auto [buffer, refused] = ask_to_free(call, address, Allocator::stream_ordered);
   if (refused) return CUDA_ERROR_INVALID_VALUE;
   const Queue queue = queue_for(call.stream(stream));
   if (!buffer || !queue.reaches(*buffer) || buffer->allocator == Allocator::managed) {
@@ -69,7 +70,8 @@ CUresult mem_free_async(Call& call, CUdeviceptr address, CUstream stream) {
   // The one handle stands for a different stream in each thread, so those frees are not in order with each other.
   const auto lane = queue.stream != CU_STREAM_PER_THREAD ? std::optional<const void*>(queue.stream) : std::nullopt;
   CUresult status = CUDA_SUCCESS;
-  for (const Address leaving : memory.retire(buffer, queue, call.stack(), lane).to_free) {
+  const Retiring retired = call.engine.tell(Retiring{buffer, call.stack(), queue, lane});
+  for (const Address leaving : retired.to_free) {
     const CUresult freed = call.forward_with(CUdeviceptr{leaving}, stream);
     if (leaving == address) status = freed;
   }
@@ -80,8 +82,7 @@ template <Allocator kDeallocator>
 CUresult free_host(Call& call, void* pointer) {
   if (pointer == nullptr) return call.forward();
   const MemoryChange change;
-  const auto [buffer, refused] =
-      call.engine.use().watches.memory.plan_free(address_of(pointer), kDeallocator, call.stack());
+  const auto [buffer, refused] = ask_to_free(call, address_of(pointer), kDeallocator);
   return refused ? CUDA_ERROR_INVALID_VALUE : forward_free(call, address_of(pointer), kDeallocator, buffer);
 }
 
@@ -89,12 +90,12 @@ CUresult free_host(Call& call, void* pointer) {
 void free_in_lanes(Call& call, CUstream only_lane) {
   const MemoryChange change;
   std::vector<std::tuple<Address, CUstream, Context*>> leaving;
-  call.watches.memory.release_quarantine([&](const Allocation& buffer, const void* lane) {
+  call.engine.tell(QuarantineGivesWay{[&](const Allocation& buffer, const void* lane) {
     auto* const stream = static_cast<CUstream>(const_cast<void*>(lane));
     if (lane == nullptr || (only_lane != nullptr && stream != only_lane) || is_capturing(stream)) return false;
     leaving.emplace_back(buffer.address, stream, static_cast<Context*>(buffer.backend));
     return true;
-  });
+  }});
   for (const auto& [address, stream, context] : leaving) {
     const ContextScope scope(context->handle(), stream);
     driver().cuMemFreeAsync(address, stream);
@@ -104,10 +105,7 @@ void free_in_lanes(Call& call, CUstream only_lane) {
 CUresult destroy_stream(Call& call, CUstream stream) {
   if (stream == nullptr) return call.forward();
   free_in_lanes(call, stream);
-  {
-    const std::lock_guard lock(call.watches.session.mutex);
-    call.watches.session.order.forget_stream(stream);
-  }
+  call.engine.tell(StreamDestroyed{stream});
   return call.forward();
 }
 
@@ -127,7 +125,8 @@ CUresult get_memory_info(Call& call, size_t* /*free_bytes*/, size_t* /*total_byt
     const auto leaves = [&](const Allocation& buffer, const void* lane) {
       return lane == nullptr && buffer.backend == context;
     };
-    for (const Address address : call.watches.memory.release_quarantine(leaves)) driver().cuMemFree(address);
+    const QuarantineGivesWay released = call.engine.tell(QuarantineGivesWay{leaves});
+    for (const Address address : released.to_free) driver().cuMemFree(address);
   }
   return call.forward();
 }

@@ -8,10 +8,10 @@ namespace {
 
 // A graph that is replaced on every step is cloned only as often as the budget allows.
 constexpr uint32_t kFreeUpdates = 256;
+constexpr Seconds kCostOfClone{200e-6};
 
 struct Graphs {
-  std::mutex mutex;
-  std::unordered_map<CUgraphExec, std::shared_ptr<GraphModel>> models;
+  Guarded<std::unordered_map<CUgraphExec, std::shared_ptr<GraphModel>>> models;
   std::atomic<uint32_t> updates{0};
   Budget::Turn update_turn;
 };
@@ -22,9 +22,7 @@ Graphs& graphs() {
 }
 
 std::shared_ptr<GraphModel> model_of(CUgraphExec exec) {
-  const std::lock_guard lock(graphs().mutex);
-  const auto found = graphs().models.find(exec);
-  return found != graphs().models.end() ? found->second : nullptr;
+  return graphs().models.with([&](const auto& models) { return models.contains(exec) ? models.at(exec) : nullptr; });
 }
 
 // A graph's kernels may belong to any context.
@@ -43,7 +41,7 @@ CUresult prepare_unpatched(Call& call) {
 
 template <class... Rest>
 CUresult begin_capture(Call& call, CUstream stream, Rest... /*unused*/) {
-  call.engine.use();
+  use_engine();
   Context* context = Contexts::get().of_stream(call.stream(stream));
   const auto excluded = context != nullptr ? context->tracer.exclude_tracing() : std::unique_lock<Tracer::Gate>();
   {
@@ -67,13 +65,12 @@ CUresult instantiate(Call& call, CUgraphExec* exec, CUgraph graph, uint64_t flag
   Context* context = Contexts::get().current();
   if ((flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0) {
     tracing_stopped = true;
-    call.watches.session.reporter.note("Tracing stopped when the program made a graph for the device to launch.");
+    call.engine.reporter.note("Tracing stopped when the program made a graph for the device to launch.");
   }
   const CUresult status = prepare_unpatched(call);
   if (status != CUDA_SUCCESS || context == nullptr) return status;
-  auto model = std::make_shared<GraphModel>(*context, call.watches.copies, graph, flags);
-  const std::lock_guard lock(graphs().mutex);
-  graphs().models[*exec] = std::move(model);
+  auto model = std::make_shared<GraphModel>(*context, call.engine, graph, flags);
+  graphs().models.with([&](auto& models) { models[*exec] = std::move(model); });
   return status;
 }
 
@@ -88,9 +85,7 @@ CUresult instantiate_with_parameters(Call& call, CUgraphExec* exec, CUgraph grap
 }
 
 CUresult destroy_graph(Call& call, CUgraphExec exec) {
-  std::unique_lock lock(graphs().mutex);
-  const auto model = graphs().models.extract(exec);
-  lock.unlock();
+  const auto model = graphs().models.with([&](auto& models) { return models.extract(exec); });
   return call.forward();
 }
 
@@ -108,12 +103,10 @@ CUresult update_with(Call& call, CUgraphExec exec, Follow follow) {
 
 template <class... Rest>
 CUresult update(Call& call, CUgraphExec exec, CUgraph graph, Rest... /*unused*/) {
-  Session& session = call.watches.session;
+  Engine& engine = call.engine;
   return update_with(call, exec, [&](GraphModel& model) {
-    std::unique_lock lock(session.mutex);
-    const bool follows = graphs().updates++ < kFreeUpdates || session.options.trace == TraceMode::all ||
-                         session.scan_budget.allows(graphs().update_turn, Seconds{200e-6});
-    lock.unlock();
+    const bool follows = graphs().updates++ < kFreeUpdates || engine.options.trace == TraceMode::all ||
+                         engine.affords(graphs().update_turn, kCostOfClone);
     follows ? model.update(graph) : model.retire();
   });
 }
@@ -145,7 +138,7 @@ class GraphLauncher : public Launcher {
     const auto is_traceable = [&](const Kernel* kernel) { return tracer.can_trace(*kernel); };
     if (!std::ranges::all_of(work.kernels, is_traceable)) return false;
     if (model_.has_twin() && work.is_complete && queue_.backend == &model_.context) return true;
-    call_.watches.session.reporter.note(
+    call_.engine.reporter.note(
         "Some graphs were not traced: those with memory or conditional nodes, or after an update that cannot be "
         "copied.");
     return false;
@@ -190,15 +183,8 @@ class GraphLauncher : public Launcher {
   Queue queue_;
 };
 
-// A graph may also record any event.
-void note_unknown_work(Watches& watches, Queue queue) {
-  const std::lock_guard lock(watches.session.mutex);
-  watches.traffic.unknown_work_queued(queue);
-  watches.session.order.forget_events();
-}
-
 CUresult launch_graph(Call& call, CUgraphExec exec, CUstream stream) {
-  Watches& watches = call.engine.use().watches;
+  Engine& engine = use_engine();
   const Queue queue = queue_for(call.stream(stream));
   const std::shared_ptr<GraphModel> model = model_of(exec);
   if (queue.backend == nullptr && Contexts::get().exiting()) {
@@ -209,36 +195,36 @@ CUresult launch_graph(Call& call, CUgraphExec exec, CUstream stream) {
 
   CUresult status = CUDA_SUCCESS;
   if (!model) {
-    watches.session.count(Counter::launches);
-    watches.session.count(Counter::launches_skipped);
-    note_unknown_work(watches, queue);
+    engine.reporter.count(Counter::launches);
+    engine.reporter.count(Counter::launches_skipped);
+    engine.tell(HostWork{HostWork::Kind::graph, queue});
     status = forward_unpatched(call);
   } else {
     const std::lock_guard lock(model->mutex);
     const GraphModel::Work& work = model->work();
-    if (work.deals_with_host || !work.is_complete) note_unknown_work(watches, queue);
-    std::vector<CopyWatch::Plan> plans;
+    if (work.deals_with_host || !work.is_complete) engine.tell(HostWork{HostWork::Kind::graph, queue});
+    std::vector<CopyPlan> plans;
     for (Copy copy : work.copies) {
       copy.queue = queue;
       copy.in_graph = true;
-      plans.push_back(watches.copies.plan(copy, call.stack()));
+      plans.push_back(engine.plan_copy(copy, call.stack()));
     }
     GraphLauncher launcher(call, *model, queue);
     if (work.kernels.empty() && work.is_complete) {
       launcher.run();
     } else {
-      watches.launches.launch({pointer_to(model->identity), "", work.blocks,
-                               work.threads / std::max<uint64_t>(work.blocks, 1), work.arguments, queue, true},
-                              launcher, call.stack());
+      engine.launch({pointer_to(model->identity), "", work.blocks, work.threads / std::max<uint64_t>(work.blocks, 1),
+                     work.arguments, queue, true},
+                    launcher, call.stack());
     }
     status = launcher.status;
-    for (CopyWatch::Plan& plan : plans) {
+    for (CopyPlan& plan : plans) {
       if (status != CUDA_SUCCESS) break;
-      watches.copies.before(plan);
-      watches.copies.after(plan);
+      engine.copy_begins(plan);
+      engine.copy_queued(plan);
     }
   }
-  if (Call::is_own_failure(status)) watches.errors.failed(call.failure(Failure::Kind::launch, status), call.stack());
+  if (Call::is_own_failure(status)) engine.tell(call.failure(Failure::Kind::launch, status));
   return status;
 }
 

@@ -8,10 +8,7 @@ namespace {
 
 // The other side may be waiting for, or be waited for by, anything that the program has queued or does on the host.
 CUresult meet_other_side(Call& call, CUstream stream) {
-  if (const Queue queue = queue_for(call.stream(stream)); queue.backend != nullptr) {
-    const std::lock_guard lock(call.watches.session.mutex);
-    call.watches.traffic.unknown_work_queued(queue);
-  }
+  call.queues_unknown_work(stream);
   return call.forward();
 }
 
@@ -27,12 +24,12 @@ CUresult hand_over_resources(Call& call, unsigned /*count*/, void* /*resources*/
 // Its operands are offsets in endpoints, whose memory counts as shared since it was bound.
 CUresult copy_over_fabric(Call& call, size_t /*count*/, void* /*operations*/, unsigned long long /*flags*/,
                           CUstream stream) {
-  call.engine.use().session().count(Counter::copies_unscanned);
+  use_engine().reporter.count(Counter::copies_unscanned);
   return meet_other_side(call, stream);
 }
 
 CUresult share(Call& call, Address address) {
-  call.watches.memory.note_shared(address);
+  call.engine.tell(Described{.address = address, .is_shared = true});
   host_activity::memory_is_shared = true;
   return call.forward();
 }

@@ -20,11 +20,11 @@ struct Geometry {
   uint64_t threads() const { return uint64_t{block[0]} * block[1] * block[2]; }
 };
 
-bool is_filtered_out(Kernel& kernel, Session& session) {
-  if (!session.options.filters_kernels()) return false;
+bool is_filtered_out(Kernel& kernel, Engine& engine) {
+  if (!engine.options.filters_kernels()) return false;
   std::call_once(kernel.filtered, [&] {
-    kernel.is_wanted = session.options.wants_kernel(kernel.name, boost::core::demangle(kernel.name.c_str()));
-    if (!kernel.is_wanted) session.reporter.note("Some kernels were not traced, because of the kernel filters.");
+    kernel.is_wanted = engine.options.wants_kernel(kernel.name, boost::core::demangle(kernel.name.c_str()));
+    if (!kernel.is_wanted) engine.reporter.note("Some kernels were not traced, because of the kernel filters.");
   });
   return !kernel.is_wanted;
 }
@@ -35,10 +35,10 @@ class KernelLauncher : public Launcher {
       : call_(call), context_(context), kernel_(kernel), stream_(stream), has_dynamic_shared_(has_dynamic_shared) {}
 
   bool can_trace() override {
-    Session& session = call_.watches.session;
+    Engine& engine = call_.engine;
     const bool is_trial = care == TrialRuns::Care::untouched || (care == TrialRuns::Care::timed && kernel_.was_traced);
-    return (!is_trial || session.traces_all) && context_.tracer.can_trace(kernel_) &&
-           !is_filtered_out(kernel_, session);
+    return (!is_trial || engine.lock_free.traces_all) && context_.tracer.can_trace(kernel_) &&
+           !is_filtered_out(kernel_, engine);
   }
 
   bool can_stage() const override { return has_dynamic_shared_ || kernel_.has_private_memory; }
@@ -56,7 +56,7 @@ class KernelLauncher : public Launcher {
     // The patches need registers, which a cooperative or very wide launch may not have to spare.
     if (status == CUDA_SUCCESS && failed_with_patches_) {
       kernel_.untraceable = true;
-      call_.watches.session.reporter.note("Some kernels were too large to launch with the tracer, and ran without it.");
+      call_.engine.reporter.note("Some kernels were too large to launch with the tracer, and ran without it.");
     }
     return status == CUDA_SUCCESS;
   }
@@ -108,7 +108,7 @@ std::string describe_launch(const Geometry& geometry, const Kernel& kernel) {
 }
 
 CUresult launch(Call& call, CUfunction handle, const Geometry& geometry, CUstream given, void** values, void** extra) {
-  Watches& watches = call.engine.use().watches;
+  Engine& engine = use_engine();
   CUstream stream = call.stream(given);
   const bool captured = is_capturing(stream);
   Context* context = captured ? Contexts::get().current()
@@ -123,8 +123,8 @@ CUresult launch(Call& call, CUfunction handle, const Geometry& geometry, CUstrea
   KernelLauncher launcher(call, *context, kernel, stream, geometry.shared_bytes != 0);
   if (launches_covered_as && !captured) {
     launcher.run();
-    watches.session.count(Counter::launches);
-    watches.session.count(*launches_covered_as);
+    engine.reporter.count(Counter::launches);
+    engine.reporter.count(*launches_covered_as);
     return launcher.status;
   }
 
@@ -134,21 +134,22 @@ CUresult launch(Call& call, CUfunction handle, const Geometry& geometry, CUstrea
     kernel.captured_at = call.stack();
     launcher.status = call.forward();
   } else {
-    launcher.care = watches.trials.launching(*call.stack(), kernel.role);
+    launcher.care = engine.trials.launching(*call.stack(), kernel.kind);
     // Taking patches off waits for the device, which cannot be done behind this kernel.
-    if (kernel.role == TrialRuns::Role::delays) context->tracer.exclude_tracing();
-    watches.launches.launch({&kernel, kernel.name, geometry.blocks(), geometry.threads(), arguments, {context, stream}},
-                            launcher, call.stack());
+    if (kernel.kind == KernelKind::tuner_delay) context->tracer.exclude_tracing();
+    engine.launch({&kernel, kernel.name, geometry.blocks(), geometry.threads(), arguments, {context, stream}}, launcher,
+                  call.stack());
   }
-  if (launcher.status == CUDA_SUCCESS && !watches.errors.holds_any()) return CUDA_SUCCESS;
-  const ErrorWatch::LaunchIdentity identity{&kernel, arguments.pointer_hash()};
+  if (launcher.status == CUDA_SUCCESS && !engine.lock_free.awaits_recovery) return CUDA_SUCCESS;
+  const LaunchIdentity identity{&kernel, arguments.pointer_hash()};
   if (launcher.status == CUDA_SUCCESS) {
-    watches.errors.launch_succeeded(identity);
+    engine.tell(Aftermath{Aftermath::Kind::launch_succeeded, nullptr, identity});
   } else if (Call::is_own_failure(launcher.status)) {
     Failure failure = call.failure(Failure::Kind::launch, launcher.status, describe_launch(geometry, kernel));
     failure.call = "a kernel launch";
     failure.kernel = kernel.name;
-    watches.errors.launch_failed(failure, call.stack(), identity);
+    failure.launch = identity;
+    engine.tell(failure);
   }
   return launcher.status;
 }
@@ -183,12 +184,11 @@ CUresult launch_grid(Call& call, CUfunction kernel, int width, int height, Strea
 CUresult launch_one_block(Call& call, CUfunction kernel) { return launch_grid(call, kernel, 1, 1); }
 
 CUresult launch_on_many_devices(Call& call, CUDA_LAUNCH_PARAMS* /*launches*/, unsigned /*count*/, unsigned /*flags*/) {
-  Session& session = call.engine.use().session();
-  session.count(Counter::launches);
-  session.count(Counter::launches_skipped);
+  Engine& engine = use_engine();
+  engine.reporter.count(Counter::launches);
+  engine.reporter.count(Counter::launches_skipped);
   const CUresult status = call.forward();
-  if (Call::is_own_failure(status))
-    call.watches.errors.failed(call.failure(Failure::Kind::launch, status), call.stack());
+  if (Call::is_own_failure(status)) call.engine.tell(call.failure(Failure::Kind::launch, status));
   return status;
 }
 

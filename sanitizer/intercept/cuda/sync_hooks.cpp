@@ -1,5 +1,6 @@
 // Waits, queries, events and host functions: all that puts streams and the host in order.
 #include <unordered_set>
+
 #include "backend/cuda/waiting.hpp"
 #include "intercept/cuda/allocating.hpp"
 #include "intercept/cuda/driver_call.hpp"
@@ -7,126 +8,98 @@
 namespace gpucheck::cuda {
 namespace {
 
-constexpr Wait::Kind kQuery = Wait::Kind::query;
+constexpr Waited::Kind kQuery = Waited::Kind::query;
 constexpr Seconds kLockLimit{0.5};
 
-template <Wait::Kind kKind, class Pick>
-CUresult wait_for(Call& call, Pick awaited) {
-  if (kKind != kQuery) call.engine.use().session().count(Counter::syncs);
+template <Waited::Kind kKind>
+CUresult wait_for(Call& call, Awaited awaited) {
+  if (kKind != kQuery) use_engine().reporter.count(Counter::syncs);
   const auto start = kKind != kQuery ? Clock::now() : Clock::time_point{};
   const CUresult status = call.forward();
-  if (status == CUDA_SUCCESS && Engine::if_in_use() != nullptr) call.waited(kKind, start, awaited);
+  if (status == CUDA_SUCCESS && engine_in_use != nullptr) call.waited(kKind, start, std::move(awaited));
   return status;
 }
 
 // With a context given, it may be another or a green one, so all are taken to be meant.
 template <class... Handle>
 CUresult wait_for_context(Call& call, Handle... handle) {
-  const Context* context = (... || (handle != nullptr)) ? nullptr : Contexts::get().current();
-  return wait_for<Wait::Kind::call>(call, [&](Order& order) { return order.everything(context); });
+  return wait_for<Waited::Kind::call>(call,
+                                      AllStreams{(... || (handle != nullptr)) ? nullptr : Contexts::get().current()});
 }
 
-template <Wait::Kind kKind>
+template <Waited::Kind kKind>
 CUresult wait_for_stream(Call& call, CUstream stream) {
   const Queue queue = queue_for(call.stream(stream));
-  if (queue.backend == nullptr) return call.forward();
-  return wait_for<kKind>(call, [&](Order& order) -> const Order::Frontier& { return order.frontier(queue); });
+  return queue.backend != nullptr ? wait_for<kKind>(call, queue) : call.forward();
 }
 
-template <Wait::Kind kKind>
+template <Waited::Kind kKind>
 CUresult wait_for_event(Call& call, CUevent event) {
-  return wait_for<kKind>(call, [&](Order& order) {
-    if (kKind != kQuery) call.watches.caches.event_awaited_or_destroyed(event);
-    return order.event(event);
-  });
+  return wait_for<kKind>(call, EventHandle{event});
 }
 
-// Forwards the call, and on success applies it to the order.
-template <class Apply>
-CUresult reorder(Call& call, Apply apply) {
+CUresult forward_and_tell(Call& call, auto event) {
   const CUresult status = call.forward();
-  const std::lock_guard lock(call.watches.session.mutex);
-  if (status == CUDA_SUCCESS) apply(call.watches.session.order);
+  if (status == CUDA_SUCCESS) call.engine.tell(event);
   return status;
 }
 
-// The events that take the time. The session's lock guards them.
-std::unordered_set<CUevent>& timers() {
-  static auto* const events = new std::unordered_set<CUevent>;
+// The events that take the time.
+Guarded<std::unordered_set<CUevent>>& timers() {
+  static auto* const events = new Guarded<std::unordered_set<CUevent>>;
   return *events;
 }
 
 CUresult create_event(Call& call, CUevent* event, unsigned flags) {
-  return reorder(call, [&](Order& /*order*/) {
-    if ((flags & CU_EVENT_DISABLE_TIMING) == 0) timers().insert(*event);
-    const auto [address, allocating_call] = latest_allocation;
-    if (flags != CU_EVENT_DISABLE_TIMING || allocating_call + 1 != Call::made_by_thread) return;
-    if (const AllocationPtr buffer = call.watches.session.allocations.find_outer(address))
-      call.watches.caches.event_made_for(buffer, *event);
-  });
+  const CUresult status = call.forward();
+  if (status != CUDA_SUCCESS) return status;
+  if ((flags & CU_EVENT_DISABLE_TIMING) == 0) timers().with([&](auto& events) { events.insert(*event); });
+  const auto [address, allocating_call] = latest_allocation;
+  if (flags == CU_EVENT_DISABLE_TIMING && allocating_call + 1 == Call::made_by_thread)
+    call.engine.tell(EventCall{EventCall::Kind::made_for_buffer, *event, {}, address});
+  return status;
 }
 
 CUresult destroy_event(Call& call, CUevent event) {
-  {
-    const std::lock_guard lock(call.watches.session.mutex);
-    timers().erase(event);
-    call.watches.caches.event_awaited_or_destroyed(event);
-    call.watches.session.order.forget_event(event);
-  }
+  timers().with([&](auto& events) { events.erase(event); });
+  call.engine.tell(EventCall{EventCall::Kind::destroyed, event});
   return call.forward();
 }
 
 template <class... Flags>
 CUresult record_event(Call& call, CUevent event, CUstream stream, Flags... /*unused*/) {
   const Queue queue = queue_for(call.stream(stream));
-  Session& session = call.watches.session;
-  std::unique_lock lock(session.mutex);
-  const bool is_timer = queue.backend != nullptr && timers().contains(event);
-  lock.unlock();
+  const bool is_timer = queue.backend != nullptr && timers().with([&](auto& events) { return events.contains(event); });
   // Or the patches of the warm-up would come off while the clock runs.
-  if (is_timer && TrialRuns::timer_recorded(*call.stack()) && !session.traces_all)
+  if (is_timer && TrialRuns::timer_recorded(*call.stack()) && !call.engine.lock_free.traces_all)
     static_cast<Context*>(queue.backend)->tracer.exclude_tracing();
-  return reorder(call, [&](Order& order) {
-    queue.backend != nullptr ? order.record(event, queue) : order.forget_event(event);
-    call.watches.caches.event_recorded(event);
-  });
+  return forward_and_tell(call, EventCall{EventCall::Kind::recorded, event, queue});
 }
 
-template <class... Handle>
-CUresult forget_event(Call& call, Handle... handles) {
-  return reorder(call, [&](Order& order) { (order.forget_event(handles), ...); });
+CUresult record_context_event(Call& call, void* /*context*/, CUevent event) {
+  return forward_and_tell(call, EventCall{EventCall::Kind::recorded_unseen, event});
 }
 
 CUresult stream_waits(Call& call, CUstream stream, CUevent event, unsigned /*flags*/) {
   // Before the call, since it may make the stream join a capture, and then nothing may be asked about it.
-  if (const Queue queue = queue_for(call.stream(stream)); queue.backend != nullptr) {
-    Session& session = call.watches.session;
-    const std::lock_guard lock(session.mutex);
-    session.order.stream_waits(queue, session.order.event(event));
-    call.watches.caches.event_awaited_or_destroyed(event);
-  }
+  if (const Queue queue = queue_for(call.stream(stream)); queue.backend != nullptr)
+    call.engine.tell(StreamWaits{queue, EventHandle{event}});
   return call.forward();
 }
 
-// Every stream of a context waits, which is as if the host had.
 CUresult context_waits(Call& call, void* /*context*/, CUevent event) {
-  return reorder(call, [&](Order& order) { order.host_waited(order.event(event)); });
+  return forward_and_tell(call, StreamWaits{{}, EventHandle{event}});
 }
 
 // Whatever was queued so far, or the host, may be what writes the value.
 template <class Value>
 CUresult wait_for_value(Call& call, CUstream stream, Address /*address*/, Value /*value*/, unsigned /*flags*/) {
   const Queue queue = queue_for(call.stream(stream));
-  return reorder(call, [&](Order& /*order*/) {
-    if (queue.backend != nullptr) call.watches.traffic.unknown_work_queued(queue);
-  });
+  return queue.backend != nullptr ? forward_and_tell(call, HostWork{HostWork::Kind::unknown, queue}) : call.forward();
 }
 
 CUresult read_timer(Call& call, float* /*milliseconds*/, CUevent /*start*/, CUevent end) {
-  return reorder(call, [&](Order& order) {
-    call.watches.traffic.stalls.timed();
-    call.watches.traffic.waited({kQuery}, order.event(end));
-  });
+  return forward_and_tell(call, Waited{Waited::Kind::timer, EventHandle{end}});
 }
 
 // A host function can tell the program that the work before it has ended, so running it counts as a wait.
@@ -136,22 +109,14 @@ struct HostFunction {
 
   static void run(Leading... leading, void* self) {
     const std::unique_ptr<HostFunction> call(static_cast<HostFunction*>(self));
-    Watches& watches = Engine::get().watches;
+    Engine& engine = the_engine();
     {
       const HookScope scope;
       // The lock's holder may be inside the driver, behind a thread that waits for this very function.
-      std::unique_lock lock(watches.session.mutex, std::defer_lock);
-      for (const auto start = Clock::now(); !lock.try_lock() && Clock::now() - start < kLockLimit;)
-        std::this_thread::yield();
-      if (lock) {
-        watches.traffic.waited({kQuery}, call->earlier_work);
-      } else {
-        watches.traffic.flights.excuse_all();
-        watches.session.count(Counter::calls_unchecked);
-      }
+      if (!engine.try_tell(kLockLimit, Waited{kQuery, call->earlier_work})) ++engine.lock_free.untold_waits;
     }
     call->function(leading..., call->argument);
-    watches.traffic.flights.host_function_ended();
+    --engine.lock_free.host_functions;
   }
 
   Function function;
@@ -164,29 +129,24 @@ CUresult queue_host_function(Call& call, CUstream stream, typename Wrapper::Func
                              Flags... flags) {
   const Queue queue = queue_for(call.stream(stream));
   if (queue.backend == nullptr || function == nullptr) return call.forward();
-  Traffic& traffic = call.watches.traffic;
-  std::unique_lock lock(call.watches.session.mutex);
-  traffic.stalls.queued(call.watches.session.order.issue(queue), StallWatch::Yield::anything);
-  traffic.flights.host_function_queued();
-  auto* wrapper = new Wrapper{function, argument, call.watches.session.order.frontier(queue)};
-  lock.unlock();
+  auto* wrapper =
+      new Wrapper{function, argument, call.engine.tell(HostWork{HostWork::Kind::host_function, queue}).earlier_work};
   const CUresult status = call.forward_with(stream, &Wrapper::run, static_cast<void*>(wrapper), flags...);
   if (status == CUDA_SUCCESS) return status;
   delete wrapper;
-  traffic.flights.host_function_ended();
+  --call.engine.lock_free.host_functions;
   return status;
 }
 
 constexpr auto add_callback = queue_host_function<HostFunction<CUstream, CUresult>, unsigned>;
 constexpr auto launch_host_function_with_mode = queue_host_function<HostFunction<>, unsigned>;
-constexpr auto record_context_event = forget_event<void*, CUevent>;
 
 }  // namespace
 
 GPUCHECK_HOOK("cuCtxSynchronize", "", 2000, wait_for_context<>);
 GPUCHECK_HOOK("cuCtxSynchronize", "_v2", 13000, wait_for_context<CUcontext>);
-GPUCHECK_HOOK("cuEventSynchronize", "", 2000, wait_for_event<Wait::Kind::call>);
-GPUCHECK_STREAM_HOOK("cuStreamSynchronize", "", "_ptsz", 2000, wait_for_stream<Wait::Kind::call>);
+GPUCHECK_HOOK("cuEventSynchronize", "", 2000, wait_for_event<Waited::Kind::call>);
+GPUCHECK_STREAM_HOOK("cuStreamSynchronize", "", "_ptsz", 2000, wait_for_stream<Waited::Kind::call>);
 GPUCHECK_HOOK("cuEventQuery", "", 2000, wait_for_event<kQuery>);
 GPUCHECK_STREAM_HOOK("cuStreamQuery", "", "_ptsz", 2000, wait_for_stream<kQuery>);
 GPUCHECK_HOOK("cuEventElapsedTime", "", 2000, read_timer);

@@ -7,7 +7,7 @@ namespace {
 // Without a size, the map is taken to reach the end of its buffer.
 CUresult note(Call& call, const Extent& mapped) {
   const CUresult status = call.forward();
-  if (status == CUDA_SUCCESS) call.watches.memory.note_tensor_map(mapped);
+  if (status == CUDA_SUCCESS) call.engine.tell(Described{.address = mapped.address, .tensor_map = mapped});
   return status;
 }
 

@@ -102,7 +102,7 @@ std::vector<std::pair<Address, VirtualMemory::Mapping>> take_mappings(Address ad
 CUresult set_access(Call& call, CUdeviceptr address, size_t bytes, const CUmemAccessDesc* grants, size_t count) {
   const CUresult status = call.forward();
   if (status != CUDA_SUCCESS) return status;
-  call.engine.use();
+  use_engine();
   Context* context = Contexts::get().current();
   const auto is_our_device = [&](const CUmemLocation& location) {
     return context != nullptr && location.type == CU_MEM_LOCATION_TYPE_DEVICE && location.id == context->device();
@@ -111,7 +111,7 @@ CUresult set_access(Call& call, CUdeviceptr address, size_t bytes, const CUmemAc
       std::find_if(grants, grants + count, [&](const auto& grant) { return is_our_device(grant.location); });
   const bool writable = ours != grants + count && ours->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
   if (ours != grants + count && !writable) {
-    call.watches.memory.forget([&](const Allocation& buffer) { return buffer.address - address < bytes; });
+    call.engine.tell(MemoryGone{[&](const Allocation& buffer) { return buffer.address - address < bytes; }});
   }
 
   for (const auto& [start, mapping] : take_mappings(address, bytes)) {
@@ -122,13 +122,13 @@ CUresult set_access(Call& call, CUdeviceptr address, size_t bytes, const CUmemAc
                             .allocator = Allocator::mapped,
                             .space = on_host ? Space::pinned : Space::device,
                             .backend = is_local ? context : nullptr,
-                            .judged = is_local,
+                            .is_checked = is_local,
                             .allocated_at = mapping.stack};
     // A framework's mappings are a pool, whose blocks are filled one by one.
     if (is_local && mapping.physical->untouched && mapping.stack->origin == Origin::program) {
       add_with_blocking_fill(call, *context, buffer);
     } else {
-      call.watches.memory.add(buffer, {}, MemoryWatch::Fill::none);
+      call.engine.tell(Allocating{buffer, {}, Fill::none});
     }
   }
   return status;
@@ -137,19 +137,20 @@ CUresult set_access(Call& call, CUdeviceptr address, size_t bytes, const CUmemAc
 CUresult unmap(Call& call, CUdeviceptr address, size_t bytes) {
   const MemoryChange change;
   take_mappings(address, bytes);
-  MemoryWatch& memory = call.engine.use().watches.memory;
+  Engine& engine = use_engine();
   std::vector<AllocationPtr> parts;
   for (Address at = address; at < address + bytes; at = parts.back()->end()) {
-    parts.push_back(memory.plan_free(at, Allocator::mapped, call.stack()).buffer);
+    parts.push_back(engine.tell(Freeing{at, Allocator::mapped, call.stack()}).buffer);
     if (!parts.back()) break;
   }
   const CUresult status = call.forward();
   if (status != CUDA_SUCCESS) return status;
   for (const AllocationPtr& part : parts) {
-    if (part) memory.retire(part, {}, call.stack(), std::nullopt);
+    if (part) engine.tell(Retiring{part, call.stack()});
   }
   if (!parts.empty() && !parts.back()) {
-    memory.forget([&](const Allocation& buffer) { return buffer.is_live() && buffer.address - address < bytes; });
+    engine.tell(
+        MemoryGone{[&](const Allocation& buffer) { return buffer.is_live() && buffer.address - address < bytes; }});
   }
   return status;
 }

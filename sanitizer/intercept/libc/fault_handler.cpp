@@ -10,9 +10,9 @@
 
 #include "engine/base/hook_scope.hpp"
 #include "engine/base/real_symbols.hpp"
-#include "engine/checks/host_access.hpp"
+#include "intercept/libc/roomy_stack.hpp"
 #include "intercept/libc/thread_stacks.hpp"
-#include "process/engine.hpp"
+#include "intercept/the_engine.hpp"
 
 namespace gpucheck {
 namespace {
@@ -37,74 +37,61 @@ bool is_ours(int number) { return number == SIGSEGV && installed_in == getpid();
 
 bool is_fatal(const Action& action) { return action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN; }
 
-// The lock's holder may be the very code that faulted, or be stuck behind it.
-template <class Attempt>
-bool keep_trying(int milliseconds, Attempt attempt) {
-  for (int tries = 0; !attempt(); ++tries) {
-    if (tries == milliseconds) return false;
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-  return true;
-}
+// The lock's holder may be stuck behind the code that faulted, or waiting for the command to print a finding.
+constexpr Seconds kFaultLockLimit{6};
 
-void report(Session& session, const Allocation& buffer, Address address, const ucontext_t& context) {
-  const bool wrote = (context.uc_mcontext.gregs[REG_ERR] & kPageFaultWasWrite) != 0;
+// Inside a hook, it is likely to be the very code that faulted.
+constexpr Seconds kNestedLockLimit{0.1};
+
+// For another thread's report, which asks all threads for their stacks.
+constexpr int kReportLimitMilliseconds = 10000;
+
+bool was_write(const ucontext_t& context) { return (context.uc_mcontext.gregs[REG_ERR] & kPageFaultWasWrite) != 0; }
+
+void report(Engine& engine, const Allocation& buffer, Address address, const ucontext_t& context) {
   const std::vector<Address> own = interrupted_stack(context);
-  const Stack* stack = session.stacks.complete(session.stacks.intern(own));
-  auto finding = check_host_access(wrote ? "the CPU wrote to" : "the CPU read", address, buffer, stack);
-  if (!finding) return;
+  HostAccess access{was_write(context) ? "the CPU wrote to" : "the CPU read", address, buffer,
+                    engine.stacks.complete(engine.stacks.intern(own))};
   if (const auto waiting = reaches_executable(own) ? std::vector<Address>{} : stack_of_waiting_thread();
       !waiting.empty()) {
-    finding->worker_stack = std::exchange(finding->stack, session.stacks.intern(waiting));
+    access.worker_stack = std::exchange(access.stack, engine.stacks.intern(waiting));
   }
-  session.reporter.report(std::move(*finding));
+  engine.try_tell(kFaultLockLimit, access);
 }
 
+// These two are not inlined, since their frames must not be on the program's stack for signals.
 // True if the page was closed only to catch a race, so that the instruction can now run again.
-bool reopens_page(Engine& engine, Address address, const ucontext_t& context) {
+[[gnu::noinline]] bool reopens_page(Engine& engine, Address address, const ucontext_t& context) {
   static constinit thread_local Address last_retried = 0;
-  FlightWatch& flights = engine.watches.traffic.flights;
-  if (!flights.has_ever_closed_pages()) return false;
+  if (!engine.lock_free.has_ever_closed_pages) return false;
   const HookScope scope;
-  Session& session = engine.session();
-  std::unique_lock lock(session.mutex, std::defer_lock);
-  if (!keep_trying(6000, [&] { return lock.try_lock(); })) {
-    session.count(Counter::calls_unchecked);
-    return false;
-  }
-  if (!flights.is_closed({address, 1})) {
-    // Another thread may have opened it just now. If the fault comes back at once, it has another cause.
-    const Address attempt = address ^ flights.pages_opened() << 48;
-    return flights.was_closed_lately(address) && std::exchange(last_retried, attempt) != attempt;
-  }
-  const Stack* stack = session.stacks.complete(session.stacks.intern(interrupted_stack(context)));
-  flights.touched({address, 1}, (context.uc_mcontext.gregs[REG_ERR] & kPageFaultWasWrite) != 0,
-                  scope.nested() ? nullptr : stack);
-  return true;
+  ClosedPageTouched touch{{address, 1}, was_write(context)};
+  if (!scope.nested() && engine.lock_free.is_closed(touch.bytes))
+    touch.stack = engine.stacks.complete(engine.stacks.intern(interrupted_stack(context)));
+  engine.try_tell(kFaultLockLimit, touch);
+  if (touch.was_closed || !touch.opened_lately) return touch.was_closed;
+  // Another thread may have opened it just now. If the fault comes back at once, it has another cause.
+  const Address attempt = address ^ *touch.opened_lately << 48;
+  return std::exchange(last_retried, attempt) != attempt;
 }
 
-void explain(Engine& engine, Address address, const ucontext_t& context) {
+[[gnu::noinline]] void explain(Engine& engine, Address address, const ucontext_t& context) {
   const HookScope scope;
-  Session& session = engine.session();
-  std::unique_lock lock(session.mutex, std::defer_lock);
-  if (!session.allocations.may_hold(address)) return;
-  if (!keep_trying(scope.nested() ? 100 : 6000, [&] { return lock.try_lock(); })) {
-    session.count(Counter::calls_unchecked);
-    return;
-  }
-  const AllocationPtr found = session.allocations.find(address);
+  const std::optional<Allocation> buffer =
+      engine.try_find(scope.nested() ? kNestedLockLimit : kFaultLockLimit, address, false);
   // A runtime that handles SIGSEGV may have put its guard pages where released memory used to be.
-  if (!found || (found->life == Life::released && !is_fatal(programs_action))) return;
-  session.pending.judge_all();
-  if (is_fatal(programs_action)) engine.journal.usage(engine.watches.traffic.usage());
-  const Allocation buffer = *found;  // NOLINT(performance-unnecessary-copy-initialization): it outlives the lock
-  lock.unlock();
+  if (!buffer || (buffer->life == Life::released && !is_fatal(programs_action))) return;
+  engine.collect();
+  if (is_fatal(programs_action)) the_journal().usage(engine.tell(UsageWanted{}).usage);
+  if (buffer->space != Space::device && buffer->is_live()) return;
 
   // A parallel loop faults in many threads at once. One reports, and the rest must not end the process before it has.
   offer_stack(context);
-  if (!keep_trying(10000, [] { return !reporting.exchange(true); })) return;
-  if (last_reported.exchange(buffer.address) == 0 || !is_fatal(programs_action))
-    report(session, buffer, address, context);
+  for (int tries = 0; reporting.exchange(true); std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+    if (++tries == kReportLimitMilliseconds) return;
+  }
+  if (last_reported.exchange(buffer->address) == 0 || !is_fatal(programs_action))
+    report(engine, *buffer, address, context);
   reporting = false;
 }
 
@@ -113,8 +100,15 @@ void on_fault(int number, siginfo_t* signal, void* context) {
   const bool was_sent = signal->si_code <= 0;
   if (is_stack_request(*signal)) return offer_stack(*static_cast<ucontext_t*>(context));
   const auto& interrupted = *static_cast<ucontext_t*>(context);
-  const bool is_mended = !was_sent && reopens_page(Engine::get(), address_of(signal->si_addr), interrupted);
-  if (!was_sent && !is_mended) explain(Engine::get(), address_of(signal->si_addr), interrupted);
+  const Address address = address_of(signal->si_addr);
+  bool is_mended = false;
+  const auto examine = [&] {
+    is_mended = reopens_page(the_engine(), address, interrupted);
+    if (!is_mended) explain(the_engine(), address, interrupted);
+  };
+  if (!was_sent && the_engine().lock_free.tracked.may_hold(address)) {
+    (programs_action.sa_flags & SA_ONSTACK) != 0 ? call_on_roomy_stack(std::ref(examine)) : examine();
+  }
   errno = saved_errno;
   if (is_mended) return;
 

@@ -5,12 +5,11 @@
 
 #include <cstdlib>
 
-#include <thread>
 #include "engine/base/hook_scope.hpp"
 #include "engine/base/real_symbols.hpp"
 #include "intercept/libc/heap.hpp"
 #include "intercept/python/host_arrays.hpp"
-#include "process/engine.hpp"
+#include "intercept/the_engine.hpp"
 
 namespace gpucheck {
 namespace {
@@ -65,34 +64,26 @@ const char* definer_of(const void* function) {
     request = "new";
     allocator = definer_of(first_new);
   }
-  if (allocator == nullptr || !Engine::get().options.poison) return;
-  Engine::get().note_once_in_use(fmt::format(
+  if (allocator == nullptr || !the_engine().options.poison) return;
+  note_once_in_use(fmt::format(
       "Host memory from {} was not poisoned, since {} provides it, so uninit-upload can miss it.", request, allocator));
 }
 
 // True if `block` is CUDA's memory, which would have crashed or corrupted the C allocator.
 bool reports_wrong_free(void* block) {
-  Engine* engine = Engine::if_in_use();
+  Engine* engine = engine_in_use;
   if (engine == nullptr || block == nullptr || address_of(block) % 256 != 0 || HookScope::active() ||
-      !engine->session().allocations.may_hold(address_of(block))) {
+      !engine->lock_free.tracked.may_hold(address_of(block))) {
     return false;
   }
   const HookScope scope;
-  Session& session = engine->session();
   // The driver frees while it holds its own locks, and fork holds ours, so the wait for this one has a limit.
-  std::unique_lock lock(session.mutex, std::defer_lock);
-  for (const auto start = Clock::now(); !lock.try_lock(); std::this_thread::yield()) {
-    if (Clock::now() - start < kLockLimit) continue;
-    session.count(Counter::calls_unchecked);
-    return false;
-  }
-  const AllocationPtr buffer = session.allocations.find_outer(address_of(block));
+  const std::optional<Allocation> buffer = engine->try_find(kLockLimit, address_of(block), true);
   if (!buffer || buffer->life == Life::released || buffer->allocator == Allocator::registered ||
       buffer->allocator == Allocator::emulated) {
     return false;
   }
-  lock.unlock();
-  engine->watches.memory.free_failed(address_of(block), Allocator::host_heap, session.stacks.capture());
+  engine->tell(FreeFailed{address_of(block), Allocator::host_heap, engine->stacks.capture()});
   return true;
 }
 

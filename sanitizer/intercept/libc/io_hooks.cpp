@@ -11,38 +11,29 @@
 #include "engine/base/hook_scope.hpp"
 #include "engine/base/host_activity.hpp"
 #include "engine/base/real_symbols.hpp"
-#include "engine/checks/host_access.hpp"
-#include "process/engine.hpp"
+#include "intercept/the_engine.hpp"
 
 namespace gpucheck {
 namespace {
 
 void explain_bad_address(const char* function, const void* buffer) {
-  Engine* engine = Engine::if_in_use();
+  Engine* engine = engine_in_use;
   if (errno != EFAULT || engine == nullptr || HookScope::active()) return;
   const HookScope scope;
-  Session& session = engine->session();
-  const Stack* stack = session.stacks.capture();
-  const std::lock_guard lock(session.mutex);
-  if (const AllocationPtr there = session.locate(address_of(buffer))) {
-    if (auto finding = check_host_access(fmt::format("{} was given", function), address_of(buffer), *there, stack)) {
-      session.reporter.report(std::move(*finding));
-    }
-  }
+  if (const std::optional<Allocation> there = engine->locate(address_of(buffer)))
+    engine->tell(
+        HostAccess{fmt::format("{} was given", function), address_of(buffer), *there, engine->stacks.capture()});
   errno = EFAULT;
 }
 
 // The kernel would refuse a page that is closed to catch a race, and raise no signal.
 [[gnu::always_inline]] inline void prepare(const void* buffer, size_t bytes, bool writes_buffer) {
-  Engine* engine = Engine::if_in_use();
+  Engine* engine = engine_in_use;
   if (engine == nullptr || HookScope::active()) return;
   host_activity::note(__builtin_return_address(0));
-  FlightWatch& flights = engine->watches.traffic.flights;
-  if (!flights.is_closed({address_of(buffer), bytes})) return;
+  if (!engine->lock_free.is_closed({address_of(buffer), bytes})) return;
   const HookScope scope;
-  const Stack* stack = engine->session().stacks.capture();
-  const std::lock_guard lock(engine->session().mutex);
-  flights.touched({address_of(buffer), bytes}, writes_buffer, stack);
+  engine->tell(ClosedPageTouched{{address_of(buffer), bytes}, writes_buffer, engine->stacks.capture()});
 }
 
 ssize_t checked(const char* function, const void* buffer, ssize_t result) {

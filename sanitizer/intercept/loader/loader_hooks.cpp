@@ -6,7 +6,7 @@
 
 #include "engine/base/hook_scope.hpp"
 #include "engine/base/real_symbols.hpp"
-#include "process/engine.hpp"
+#include "intercept/the_engine.hpp"
 
 namespace gpucheck {
 namespace {
@@ -55,7 +55,7 @@ extern "C" int dl_iterate_phdr(Visitor visit, void* argument) {
 
 GPUCHECK_EXPORT int dlclose(void* library) noexcept {
   const int result = next_dlclose(library);
-  if (Engine* engine = Engine::if_in_use(); engine && !HookScope::active()) engine->session().stacks.forget_addresses();
+  if (Engine* engine = engine_in_use; engine && !HookScope::active()) engine->stacks.forget_addresses();
   return result;
 }
 

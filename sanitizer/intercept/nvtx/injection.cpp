@@ -10,7 +10,7 @@
 
 #include "engine/base/hook_scope.hpp"
 #include "engine/base/real_symbols.hpp"
-#include "process/engine.hpp"
+#include "intercept/the_engine.hpp"
 
 namespace gpucheck::nvtx {
 namespace {
@@ -94,13 +94,13 @@ Range range_of(Arguments... arguments) {
   if (std::ranges::count(kLibraryDomains, domain) != 0) return range;
   range.name = text_of(last_of(arguments...));
   if (domain == "gpucheck" && std::ranges::count(kRuntimeCalls, range.name) != 0) range.name.clear();
-  Session& session = Engine::get().session();
+  Engine& engine = the_engine();
   const auto matches = [&](const std::string& pattern) {
     return !pattern.empty() && !range.name.empty() &&
            (pattern == range.name || fnmatch(pattern.c_str(), range.name.c_str(), 0) == 0);
   };
-  range.forbids_transfers = matches(session.options.no_transfers_in);
-  if (matches(session.options.trace_all_from)) session.traces_all = true;
+  range.forbids_transfers = matches(engine.options.no_transfers_in);
+  if (matches(engine.options.trace_all_from)) engine.lock_free.traces_all = true;
   return range;
 }
 
@@ -151,9 +151,8 @@ void* make_handle(Arguments... arguments) noexcept {
   const std::lock_guard lock(handles().mutex);
   if (handles().names.size() < kMaxHandles) {
     handles().names[handle] = name;
-  } else if (Engine* engine = Engine::if_in_use()) {
-    engine->session().reporter.note(
-        "The program registered so many NVTX strings that later ranges were not recognized.");
+  } else if (Engine* engine = engine_in_use) {
+    engine->reporter.note("The program registered so many NVTX strings that later ranges were not recognized.");
   }
   return handle;
 }
@@ -222,13 +221,13 @@ void mark(const std::string& text) {
 
 }  // namespace
 
-std::optional<std::string> take_over(Session& session) {
-  Dl_info engine{};
-  if (dladdr(reinterpret_cast<void*>(&mark), &engine) == 0) return "NVTX ranges were not seen.";
+std::optional<std::string> take_over(Engine& engine) {
+  Dl_info library{};
+  if (dladdr(reinterpret_cast<void*>(&mark), &library) == 0) return "NVTX ranges were not seen.";
   const char* tool = std::getenv(kToolVariable);
   if (tool != nullptr && *tool != '\0' && origin_of_library(tool) != Origin::engine) setenv(kNextToolVariable, tool, 1);
-  setenv(kToolVariable, engine.dli_fname, 1);
-  if (std::getenv(kNextToolVariable) != nullptr) session.sink.mark = mark;
+  setenv(kToolVariable, library.dli_fname, 1);
+  if (std::getenv(kNextToolVariable) != nullptr) engine.reporter.sink().mark = mark;
   return std::nullopt;
 }
 

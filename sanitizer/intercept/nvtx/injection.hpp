@@ -4,12 +4,12 @@
 #include <optional>
 #include <string>
 
-#include "engine/policy/session.hpp"
+#include "engine/engine.hpp"
 
 namespace gpucheck::nvtx {
 
 // NVTX loads one tool. The engine takes that place, and passes every call on to the tool that had it. Returns a note
 // for the summary if it cannot.
-std::optional<std::string> take_over(Session& session);
+std::optional<std::string> take_over(Engine& engine);
 
 }  // namespace gpucheck::nvtx

@@ -2,7 +2,7 @@
 
 namespace gpucheck::nvtx {
 
-std::optional<std::string> take_over(Session& /*session*/) {
+std::optional<std::string> take_over(Engine& /*engine*/) {
   return "NVTX ranges were not seen, since gpucheck was built without NVTX.";
 }
 

@@ -4,8 +4,9 @@
 
 #include "engine/base/hook_scope.hpp"
 #include "intercept/cuda/queues.hpp"
+#include "intercept/pools/pool_adapter.hpp"
 #include "intercept/python/cpython.hpp"
-#include "process/engine.hpp"
+#include "intercept/the_engine.hpp"
 
 namespace gpucheck::python {
 namespace {
@@ -38,24 +39,18 @@ Object* none() {
 Object* on_allocated(Object* /*self*/, Object* /*arguments*/, Object* keywords) noexcept {
   const Address address = number_in(keywords, "mem_ptr");
   const uint64_t bytes = number_in(keywords, "size");
-  if (Engine* engine = Engine::if_in_use(); engine != nullptr && bytes != 0) {
+  if (engine_in_use != nullptr && bytes != 0) {
     const Queue queue = current_queue();
-    const HookScope scope;
-    Engine::shielded([&] {
-      if (address == 0) return engine->watches.pool_refused(bytes, queue.backend);
-      // There is no queue during a capture, and the graph goes on using the blocks of its temporaries.
-      engine->watches.memory.add_block(address, bytes, queue, queue.backend != nullptr);
-    });
+    // There is no queue during a capture, and the graph goes on using the blocks of its temporaries.
+    address != 0 ? PoolAdapter::allocated({address, bytes}, queue, queue.backend != nullptr)
+                 : PoolAdapter::refused(bytes, queue.backend);
   }
   return none();
 }
 
 Object* on_freeing(Object* /*self*/, Object* /*arguments*/, Object* keywords) noexcept {
   const Address address = number_in(keywords, "mem_ptr");
-  if (Engine* engine = Engine::if_in_use()) {
-    const HookScope scope;
-    Engine::shielded([&] { engine->watches.memory.free_block(address); });
-  }
+  if (engine_in_use != nullptr) PoolAdapter::freed(address);
   return none();
 }
 
@@ -92,6 +87,10 @@ void watch_cupy_pools() {
   abi().PyCapsule_SetPointer(capsule, reinterpret_cast<void*>(has_hooks));
 }
 
-bool cupy_pools_are_watched() { return hook != nullptr; }
-
 }  // namespace gpucheck::python
+
+// It is attached when CuPy is imported, if it can be.
+const gpucheck::PoolAdapter gpucheck::kCupyPool{"/cupy_backends/", [](const Module& /*library*/) {
+                                                  if (python::hook == nullptr)
+                                                    PoolAdapter::cannot_see_into("this version of CuPy");
+                                                }};

@@ -6,6 +6,4 @@ namespace gpucheck::python {
 // Call it with the GIL, just before cupy.cuda.memory is initialized. It may leave a Python error set.
 void watch_cupy_pools();
 
-bool cupy_pools_are_watched();
-
 }  // namespace gpucheck::python

@@ -1,4 +1,4 @@
-#include "intercept/pools/torch_pool.hpp"
+// The tensors in PyTorch's caching allocator.
 
 #include <fmt/core.h>
 
@@ -9,8 +9,9 @@
 
 #include "engine/base/hook_scope.hpp"
 #include "intercept/cuda/queues.hpp"
+#include "intercept/pools/pool_adapter.hpp"
 #include "intercept/pools/symbol_table.hpp"
-#include "process/engine.hpp"
+#include "intercept/the_engine.hpp"
 
 namespace gpucheck::python {
 namespace {
@@ -42,25 +43,28 @@ struct TraceEntry {
 using Tracker = std::function<void(const TraceEntry&)>;
 
 // It runs under the allocator's lock, so it must not take the GIL or throw.
-void track(Watches& watches, const TraceEntry& entry) {
+void track(const TraceEntry& entry) {
+  using enum TraceEntry::Action;
   const HookScope scope;
-  if (entry.action == TraceEntry::Action::free_completed) {
-    watches.memory.free_block(entry.address);
-  } else if (entry.action == TraceEntry::Action::out_of_memory) {
-    watches.pool_refused(entry.bytes, cuda::queue_for(entry.stream).backend);
-  } else if (entry.action != TraceEntry::Action::allocated) {
-    return;
-  } else if (entry.private_pool == std::array<uint64_t, 2>{}) {
-    Queue queue = cuda::queue_for(entry.stream);
-    // The thread of the backward pass allocates before it has made a context current.
-    if (queue.backend == nullptr) queue = cuda::queue_for(entry.stream, watches.memory.backend_of(entry.address));
-    watches.memory.add_block(entry.address, entry.bytes, queue, true);
-  } else {
+  if (entry.action == free_completed) return PoolAdapter::freed(entry.address);
+  if (entry.action == out_of_memory) return PoolAdapter::refused(entry.bytes, cuda::queue_for(entry.stream).backend);
+  if (entry.action != allocated) return;
+  if (entry.private_pool != std::array<uint64_t, 2>{}) {
     // A graph's pool "allocates" blocks that hold live data, and its replays use freed ones.
-    watches.memory.add_block(entry.address, entry.bytes, {}, false);
-    watches.session.reporter.note(
+    PoolAdapter::allocated({entry.address, entry.bytes}, {}, false);
+    return the_engine().reporter.note(
         "Tensors in PyTorch's private pools, such as those of CUDA graphs, were not checked.");
   }
+  Queue queue = cuda::queue_for(entry.stream);
+  // The thread of the backward pass allocates before it has made a context current.
+  if (queue.backend == nullptr) {
+    const auto owner = [&](const Model& model) {
+      const AllocationPtr pool = model.allocations.find_outer(entry.address);
+      return pool ? pool->backend : nullptr;
+    };
+    queue = cuda::queue_for(entry.stream, the_engine().look(owner));
+  }
+  PoolAdapter::allocated({entry.address, entry.bytes}, queue);
 }
 
 std::string version_of(const Module& library) {
@@ -72,9 +76,11 @@ std::string version_of(const Module& library) {
   return "of an unknown version";
 }
 
-}  // namespace
-
-void watch_torch_pool(Watches& watches, const Module& c10_cuda) {
+// When the library first asks the driver for memory, its allocators exist, and hold no tensor yet.
+void watch_torch_pool(const Module& c10_cuda) {
+  // No thread may wait here for another, since each holds the lock of its own device's allocator.
+  static constinit std::atomic<bool> seen{false};
+  if (seen.exchange(true)) return;
   const auto symbols = symbols_in(c10_cuda.path, kNativeNamespace);
   const auto find = [&](std::string_view name) -> Address {
     const std::string wanted = fmt::format("{}{}", kNativeNamespace, name);
@@ -87,7 +93,7 @@ void watch_torch_pool(Watches& watches, const Module& c10_cuda) {
   const Address allocator = std::max(find(kAllocator), find(kStaticAllocator));
   const Address attach = find(kAttach);
   if (!is_known || allocator == 0 || attach == 0) {
-    watches.session.reporter.note(
+    the_engine().reporter.note(
         fmt::format("PyTorch's caching allocator was checked as whole blocks, not tensor by tensor: gpucheck cannot "
                     "see into {}PyTorch "
                     "{}. With PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync it sees each tensor of any version.",
@@ -95,8 +101,11 @@ void watch_torch_pool(Watches& watches, const Module& c10_cuda) {
     return;
   }
   // Under another backend this allocator has no devices, and the call does nothing.
-  pointer_to<void(Address, Tracker)>(attach)(
-      allocator, [&watches](const TraceEntry& entry) { Engine::shielded([&] { track(watches, entry); }); });
+  pointer_to<void(Address, Tracker)>(attach)(allocator,
+                                             [](const TraceEntry& entry) { shielded([&] { track(entry); }); });
 }
 
+}  // namespace
 }  // namespace gpucheck::python
+
+const gpucheck::PoolAdapter gpucheck::kTorchPool{"/libc10_cuda.so", python::watch_torch_pool};

@@ -5,7 +5,7 @@
 
 #include "engine/base/hook_scope.hpp"
 #include "engine/base/real_symbols.hpp"
-#include "process/engine.hpp"
+#include "intercept/the_engine.hpp"
 
 // torch::autograd::Engine::execute. The name spells out the parameters, so a version with others is not intercepted.
 #define GPUCHECK_AUTOGRAD_EXECUTE \
@@ -46,9 +46,9 @@ const Stack* pending_call() { return is_autograd_worker() ? latest_call.load() :
 [[gnu::noinline]] Execute* begin_backward(const void* caller) noexcept {
   const HookScope scope;
   // A worker starts a pass of its own to recompute a checkpoint, and still works for the outer call.
-  if (Engine* engine = Engine::if_in_use(); engine != nullptr && !is_autograd_worker()) {
-    latest_call = engine->session().stacks.capture();
-    engine->session().stacks.set_client_lookup(pending_call);
+  if (Engine* engine = engine_in_use; engine != nullptr && !is_autograd_worker()) {
+    latest_call = engine->stacks.capture();
+    engine->stacks.set_client_lookup(pending_call);
     Ranges ranges = current_ranges();
     const std::lock_guard lock(ranges_mutex);
     latest_ranges() = std::move(ranges);

@@ -6,7 +6,7 @@
 #include "intercept/libc/heap.hpp"
 #include "intercept/python/cpython.hpp"
 #include "intercept/python/frames.hpp"
-#include "process/engine.hpp"
+#include "intercept/the_engine.hpp"
 
 namespace gpucheck::python {
 namespace {
@@ -68,7 +68,7 @@ void watch_numpy_arrays() {
   if (handler == nullptr) handler = default_handler_of("numpy.core._multiarray_umath");
   if (handler == nullptr) {
     const HookScope scope;
-    return Engine::get().note_once_in_use(
+    return note_once_in_use(
         "NumPy arrays under 1 KiB were not checked, and others have no Python line: gpucheck knows NumPy 1.22 to 2.x.");
   }
   numpy = *handler;
@@ -92,7 +92,7 @@ bool allocates_tensors(const void* return_address) {
 void array_allocated(void* block, size_t bytes) {
   const HookScope scope;
   if (scope.nested() || !frames_are_read() || new_stack_credit <= 0) return;
-  StackTable& stacks = Engine::get().session().stacks;
+  StackTable& stacks = the_engine().stacks;
   const size_t known = stacks.size();
   heap::array_allocated(block, bytes, stacks.capture());
   if (stacks.size() != known) --new_stack_credit;

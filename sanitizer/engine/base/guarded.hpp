@@ -1,0 +1,42 @@
+#pragma once
+
+#include <pthread.h>
+#include <chrono>
+#include <mutex>
+
+#include "engine/base/clock.hpp"
+
+namespace gpucheck {
+
+// A value that can be reached only with its lock held, and only for the length of a call.
+template <class Value>
+class Guarded {
+ public:
+  explicit Guarded(auto&&... arguments) : value_(std::forward<decltype(arguments)>(arguments)...) {
+    // It is held for far less time than it takes to sleep and wake, so a thread that finds it taken spins first.
+    *mutex_.native_handle() = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+  }
+
+  // The result is a copy, even if `use` returns a reference.
+  auto with(auto&& use) {
+    const std::lock_guard lock(mutex_);
+    return use(value_);
+  }
+
+  // For a caller that the lock's holder may be waiting for. False if the time ran out.
+  bool try_with(Seconds limit, auto&& use) {
+    const std::unique_lock lock(mutex_, std::chrono::system_clock::now() + limit);
+    if (lock) use(value_);
+    return lock.owns_lock();
+  }
+
+  // No thread may be inside while the process is copied. Neither of these gives access.
+  void before_fork() { mutex_.lock(); }
+  void after_fork() { mutex_.unlock(); }
+
+ private:
+  std::timed_mutex mutex_;
+  Value value_;
+};
+
+}  // namespace gpucheck

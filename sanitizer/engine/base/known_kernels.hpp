@@ -1,0 +1,29 @@
+// The kernels of libraries that the engine must treat in a way of their own, by parts of their mangled names.
+#pragma once
+
+#include <string_view>
+
+namespace gpucheck {
+
+enum class KernelKind {
+  ordinary,
+  cast,         // with which a framework copies an array, into the same type or another
+  tuner_input,  // XLA fills the inputs of its candidates with this
+  tuner_delay,  // and with this holds its stream back until the timed work has been queued behind it
+};
+
+// Compiled into the program, but not its author's.
+constexpr bool is_header_library_kernel(std::string_view name) {
+  return name.starts_with("_ZN3cub") || name.starts_with("_ZN6thrust");
+}
+
+// It searches the whole name, so it is not for every launch.
+constexpr KernelKind kind_of_kernel(std::string_view name) {
+  const auto has = [name](std::string_view part) { return name.find(part) != std::string_view::npos; };
+  if (has("stream_executor") && has("DelayKernel")) return KernelKind::tuner_delay;
+  if (has("stream_executor") && has("RepeatBufferKernel")) return KernelKind::tuner_input;
+  const bool casts = has("_copy_kernel_cuda") || has("CopyFunctor") || has("CatArrayBatchedCopy") || has("cupy_copy_");
+  return casts ? KernelKind::cast : KernelKind::ordinary;
+}
+
+}  // namespace gpucheck

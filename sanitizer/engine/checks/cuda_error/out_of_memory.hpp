@@ -1,0 +1,10 @@
+#pragma once
+
+#include "engine/checks/checker.hpp"
+
+namespace gpucheck {
+
+// Adds who holds the device's memory to the finding of a failed allocation.
+void explain_out_of_memory(Finding& finding, const Backend& device, const Checker& check);
+
+}  // namespace gpucheck

@@ -1,0 +1,75 @@
+#include <fmt/format.h>
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "engine/checks/checker.hpp"
+
+namespace gpucheck {
+namespace {
+
+struct OutOfBounds : Checker {
+  void on(const KernelFault& access) {
+    const TraceHit& hit = access.hit;
+    if (access.fault == Fault::wild_pointer) {
+      const std::string_view pointer = tags.is_unwritten(static_cast<uint32_t>(hit.address >> 32))
+                                           ? "a pointer that was never written"
+                                       : hit.address < kNullPageBytes ? "a null pointer"
+                                                                      : "a pointer to no allocation";
+      access.report(reporter, finding(access.stack,
+                                      fmt::format("a kernel {} {} through {} ({:#x})", access.verb(),
+                                                  count_of(hit.size, "byte"), pointer, hit.address),
+                                      "check that the pointer was set, and that its allocation succeeded."));
+    }
+    if (access.fault != Fault::out_of_bounds) return;
+    const Allocation& buffer = *access.buffer;
+    const bool before = access.first < buffer.address;
+    Finding found = finding(access.stack,
+                            fmt::format("a kernel {} {} {} of a buffer", access.verb(), count_of(hit.size, "byte"),
+                                        before ? "before the start" : "past the end"),
+                            "check the index against the buffer's size, also in the threads of the last block.");
+    found.about(buffer, before ? access.first : std::max(access.first, buffer.end()), access.end).freed_at = nullptr;
+    access.report(reporter, std::move(found));
+  }
+
+  void on(const OperandFault& given) {
+    const auto& [fault, operation, operand, place] = given;
+    if (fault != Fault::out_of_bounds) return;
+    given.report(
+        reporter,
+        finding(operation.stack,
+                fmt::format("{} {} {} past the end of {}", operation.name, operand.writes ? "writes" : "reads",
+                            count_of(operand.extent.end() - place.usable_end, "byte"), operand.name()),
+                "compare the sizes, the leading dimension and the transposition with the buffer's shape.")
+            .about(*place.allocation, std::max(place.usable_end, operand.extent.address), operand.extent.end()));
+  }
+
+  void on(const RedZoneChanged& change) {
+    const auto& [buffer, damage, after, launch, kernel] = change;
+    const Stack* last_use = buffer.written_at != nullptr ? buffer.written_at : buffer.allocated_at;
+    Finding found =
+        finding(after != nullptr ? after : last_use,
+                fmt::format("{} past the end of a buffer changed", count_of(damage.end - damage.first, "byte")),
+                "check the index against the buffer's size; --trace=all names the kernel's line and thread.");
+    found.notes.emplace_back(after != nullptr
+                                 ? "This was seen right after this launch, which writes to the buffer."
+                                 : "This was seen later. The stack is that of the buffer's last known use.");
+    found.about(buffer, damage.first, damage.end).freed_at = nullptr;
+    found.launch = launch;
+    if (!kernel.empty()) {
+      found.kernel = KernelPlace{std::string(kernel)};
+      found.variant = TracedAccess::kStrayWrite;
+    }
+    reporter.report(std::move(found));
+  }
+};
+
+}  // namespace
+
+template <>
+std::shared_ptr<void> make_check<"out-of-bounds"_check>(const Checker& checker) {
+  return listening<OutOfBounds>(checker);
+}
+
+}  // namespace gpucheck

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "engine/model/address_filter.hpp"
+#include "engine/probes/wait_limit.hpp"
+
+namespace gpucheck {
+
+// The most asynchronous copies that are followed at once. A training step has a few.
+inline constexpr size_t kMaxFlights = 256;
+
+// What hooks must know, or say, where they cannot wait for the engine's lock.
+struct LockFree {
+  bool is_closed(const Extent& bytes) const {
+    const auto meets = [&](const auto& pages) { return pages[0] < bytes.end() && bytes.address < pages[1]; };
+    return closed_count.load(std::memory_order_relaxed) != 0 && std::ranges::any_of(closed_pages, meets);
+  }
+
+  std::atomic<bool> traces_all;
+  std::atomic<bool> awaits_recovery{false};  // a call has failed, and what follows tells whether that matters
+  std::atomic<size_t> pending_probes{0};
+  std::atomic<bool> has_quarantine{false};
+  std::atomic<uint64_t> host_functions{0};  // that are queued or running
+  std::atomic<uint64_t> untold_waits{0};    // after one, no earlier copy can be said to race with the host
+  WaitLimit waits;
+  AddressFilter tracked;
+
+  // Pages that are closed to the CPU: each run's begin, and its end or 0.
+  std::atomic<bool> has_ever_closed_pages{false};
+  std::atomic<uint32_t> closed_count{0};
+  std::array<std::array<std::atomic<Address>, 2>, kMaxFlights> closed_pages{};
+};
+
+}  // namespace gpucheck

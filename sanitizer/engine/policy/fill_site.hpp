@@ -1,0 +1,42 @@
+#pragma once
+
+#include <bit>
+#include <optional>
+
+#include "engine/model/allocation.hpp"
+#include "engine/policy/budget.hpp"
+
+namespace gpucheck {
+
+// A place that allocates memory.
+struct FillSite {
+  // Poisons its next few allocations, whatever the budget. A suspicion that keeps proving idle counts ever less.
+  bool suspect() {
+    if (!std::has_single_bit(++suspicions)) return false;
+    fills.checks = 0;
+    return true;
+  }
+
+  SiteTurn fills;
+  uint64_t suspicions = 0;
+  // Its memory is dealt with at once by the library call that allocated it, or written whole by a product. That seldom
+  // goes wrong, so the starting credit is kept for the rest.
+  bool is_routine = false;
+  std::optional<bool> is_spared;
+};
+
+// Call it for a buffer that is being read. If nothing has written it and it got no poison, its successors will.
+inline bool suspect_if_untouched(const Allocation& buffer) {
+  return buffer.contents.is_fresh() && buffer.contents.may_hide_unwritten() && buffer.fill.site != nullptr &&
+         buffer.fill.site->suspect();
+}
+
+// Call it when `stack` uses or frees a buffer that was fresh until then.
+inline void note_first_use(const Allocation& buffer, const Stack* stack) {
+  if (buffer.contents.was_filled() && buffer.fill.site != nullptr && !buffer.fill.site->is_routine &&
+      stack->is_stock()) {
+    buffer.fill.site->is_routine = in_same_library_call(*buffer.allocated_at, *stack);
+  }
+}
+
+}  // namespace gpucheck

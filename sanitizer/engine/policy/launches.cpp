@@ -1,0 +1,265 @@
+#include "engine/policy/launches.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <string>
+#include <utility>
+
+#include "engine/base/known_kernels.hpp"
+#include "engine/policy/fill_site.hpp"
+
+namespace gpucheck {
+namespace {
+
+using Reason = LaunchStep::Reason;
+
+// Struct padding among the arguments can make every launch look new.
+constexpr uint32_t kMaxVariantsPerSite = 64;
+// Small launches of the program's own kernels are traced again for any new size or scalar, up to these limits.
+constexpr size_t kMaxExactTraces = 512;
+constexpr uint64_t kMaxExactThreads = 1 << 18;
+constexpr Seconds kMaxExactTraceTime{1};
+// A table of pointers that has gone stale is traced again this often, and then for this share of the time.
+constexpr uint64_t kStaleTraces = 64;
+// Often enough for the summary to be saved on time in a loop that only launches.
+constexpr uint64_t kLaunchesPerLookAtClock = 256;
+
+void find_targets(LaunchStep& step) {
+  static constexpr Use kUnknown;
+  LaunchPlan& plan = *step.plan;
+  const auto consider = [&](const LaunchOperand& operand, const Use& use, bool is_argument) {
+    const Allocation& buffer = *operand.buffer;
+    step.has_unchecked_input |= use.read && buffer.contents.may_hide_unwritten() && buffer.is_live();
+    if (buffer.contents.may_hold_poison() || buffer.armed.red_zone) step.targets.push_back({operand, use, is_argument});
+  };
+  step.has_unchecked_input = plan.reaches_too_many;
+  bool is_surprise = false;
+  bool aliases_differ = false;
+  for (const LaunchOperand& operand : step.shape.operands) {
+    const Allocation& buffer = *operand.buffer;
+    const Use* use = plan.use_at(operand.place);
+    consider(operand, use != nullptr ? *use : kUnknown, true);
+    if (use == nullptr) {
+      step.has_unchecked_input |=
+          buffer.is_live() && (buffer.contents.may_hide_unwritten() || buffer.contents.may_hold_poison());
+      is_surprise |= buffer.is_live() && buffer.contents.may_hold_poison() &&
+                     (buffer.fill.site == nullptr || !buffer.fill.site->is_routine);
+    } else if (use->is_certain(operand, step.shape)) {
+      is_surprise |= !buffer.is_live();
+    } else {
+      aliases_differ |= use->alias.has_value();
+    }
+  }
+  // For these launches the signature does not tell.
+  if (step.shape.is_stock && plan.traced) {
+    if (is_surprise) plan.trace_next |= std::has_single_bit(++plan.surprises);
+    if (aliases_differ) plan.trace_next |= !std::exchange(plan.has_told_aliases_apart, true);
+  }
+  for (const auto& [weak, use] : plan.reached) {
+    const AllocationPtr buffer = weak.lock();
+    if (!buffer || !buffer->is_live()) {
+      // A table of pointers to temporaries goes stale on every step, and must not have every step traced.
+      plan.trace_next |= !step.stack->is_stock() && (plan.launches <= kStaleTraces ||
+                                                     coarse_now() - plan.traced_at > kStaleTraces * plan.trace_cost);
+    } else if (buffer->allocator == Allocator::plain) {
+      buffer->used_launch = step.number;
+      consider({buffer, buffer->address, false}, use, false);
+    }
+  }
+}
+
+// A cast of a buffer that nothing has written needs no scan and no trace, once one has shown what comes of it.
+void pass_on_cast_poison(const LaunchStep& step) {
+  LaunchPlan& plan = *step.plan;
+  const auto is_unwritten_input = [&](const LaunchOperand& operand) {
+    const Use* use = plan.use_at(operand.place);
+    return use != nullptr && use->read && operand.was_fresh && operand.buffer->contents.was_filled();
+  };
+  if (std::ranges::none_of(step.shape.operands, is_unwritten_input)) return;
+  for (const LaunchOperand& operand : step.shape.operands) {
+    const Use* use = plan.use_at(operand.place);
+    if (use != nullptr && use->written && (plan.cast_poison.is_nan || operand.was_fresh))
+      operand.buffer->note_cast_poison(plan.cast_poison, step.stamp);
+  }
+}
+
+}  // namespace
+
+Launches::Launches(const Policy& policy, Streams& streams, Flights& flights, Summary& summary)
+    : Policy(policy), streams_(streams), flights_(flights), summary_(summary), scans_(policy), traces_(policy) {
+  const std::string& text = options.trace_all_from;
+  uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error == std::errc{} && *end == '\0') traces_all_from_ = number;
+}
+
+void Launches::plan(LaunchStep& step) {
+  probes.pending.collect_oldest();
+  step.shape.read(step.launch, step.stack, model.allocations);
+  last_launch_ = step.stack;
+  if (step.number >= traces_all_from_) lock_free.traces_all = true;
+  if (lock_free.traces_all) budgets.scans.lift_limit();
+  step.can_trace &= lock_free.traces_all || events.wanted<KernelFault, PoisonLoaded, PoisonDownloaded, BufferUsed>();
+  step.stamp = streams_.work_queued(step.launch.queue);
+  costs.launched(step.stack);
+  LaunchPlan& plan = *(step.plan = &plan_for(step.shape));
+
+  for (const LaunchOperand& operand : step.shape.operands)
+    streams_.await_fill(*operand.buffer, step.launch.queue, step.stamp);
+  // The first trace will tell what this launch uses.
+  if (const auto under_way = plan.trace_under_way.lock(); !under_way) {
+    plan.trace_under_way.reset();
+  } else if (!plan.traced) {
+    probes.wait_for(under_way);
+    probes.then([this] { probes.pending.collect(); });
+  }
+  probes.then([this, &step] { choose_probes(step); });
+}
+
+void Launches::choose_probes(LaunchStep& step) {
+  ++step.plan->launches;
+  find_targets(step);
+  note_launch_ahead(step);
+  if (step.can_trace) step.reason = reason_to_trace(step);
+  if (step.reason == Reason::none && step.plan->traced && events.wanted<PoisonLoaded, PoisonDownloaded>())
+    scans_.scan_inputs(step);
+  probes.then([this, &step] { finish_plan(step); });
+}
+
+void Launches::finish_plan(LaunchStep& step) {
+  if (step.inputs == LaunchStep::Inputs::poisoned && step.can_trace) step.reason = Reason::needed;
+  if (!step.can_trace && step.shape.has_freed_operand && step.stack->origin == Origin::program) {
+    for (const auto& [buffer, pointer, is_whole_argument, was_fresh, place] : step.shape.operands) {
+      if (buffer->life == Life::held && is_whole_argument && pointer == buffer->address)
+        events.publish(FreedArgument{*buffer, step.stack});
+    }
+  }
+  if (costs.has_timeline() || step.number % kLaunchesPerLookAtClock == 0) step.started = Clock::now();
+  if (step.reason != Reason::none) return traces_.plan(step);
+
+  step.verifies = scans_.takes_red_zone_turn(step);
+  // Most repeats leave nothing to do afterwards, and seldom fail, so they take the lock only once.
+  step.needs_commit = step.verifies || step.started || !step.plan->has_succeeded;
+  if (!step.needs_commit) note_uses(step);
+}
+
+void Launches::commit(LaunchStep& step) {
+  if (step.trace) traces_.commit(step);
+  if (!step.launched) return;
+  probes.then([this, &step] {
+    const bool traced = step.trace && step.trace->ticket;
+    step.plan->has_succeeded = true;
+    if (traced) step.plan->trace_next = false;
+    note_uses(step);
+    if (step.started) {
+      costs.show_launch(step.stack, step.launch.name, {*step.started, Clock::now()});
+      summary_.save_if_due(*step.started);
+    }
+    if (step.verifies || (step.trace && !traced && scans_.takes_red_zone_turn(step))) scans_.verify_red_zones(step);
+  });
+}
+
+LaunchPlan& Launches::plan_for(const LaunchShape& shape) {
+  if (LaunchPlan* known = plans_by_signature_.get(shape.signature)) return *known;
+  const uint64_t hash = ++variants_by_site_[shape.site] <= kMaxVariantsPerSite
+                            ? shape.signature
+                            : mix(mix(shape.site, shape.operands.size()), shape.has_freed_operand ? 1 : 0);
+  LaunchPlan*& plan = plans_by_signature_[hash];
+  if (plan == nullptr) plan = &plans_.emplace_back();
+  return *plan;
+}
+
+// What must be known before the kernel can start, since another thread may act on a flag that it sets.
+void Launches::note_launch_ahead(const LaunchStep& step) {
+  const bool is_stock = step.stack->is_stock() || is_header_library_kernel(step.launch.name);
+  model.room.launched(model.order, step.stamp, step.launch.queue.backend, is_stock ? 0 : step.launch.blocks);
+  if (is_stock) return;
+  const LaunchPlan& plan = *step.plan;
+  const auto is_in_reach_of_host = [](const Allocation* buffer) {
+    return buffer != nullptr && buffer->is_live() && buffer->space != Space::device;
+  };
+  if (plan.reaches_host ||
+      std::ranges::any_of(step.shape.operands, is_in_reach_of_host,
+                          [](const LaunchOperand& each) { return each.buffer.get(); }) ||
+      std::ranges::any_of(plan.reached, is_in_reach_of_host,
+                          [](const LaunchPlan::Reached& each) { return each.buffer.lock().get(); })) {
+    flights_.host_is_shared_with(step.stamp);
+  }
+}
+
+Reason Launches::reason_to_trace(const LaunchStep& step) {
+  LaunchPlan& plan = *step.plan;
+  if (lock_free.traces_all) return Reason::needed;
+  if (!plan.trace_under_way.expired()) return Reason::none;
+  if (is_worth_an_exact_trace(step) || !plan.traced || plan.trace_next) return Reason::needed;
+  const bool is_due =
+      has_earned_a_trace(plan, options) && budgets.traces.allows_without_credit(plan.trace_turn, Seconds{0});
+  return is_due ? Reason::budget : Reason::none;
+}
+
+bool Launches::is_worth_an_exact_trace(const LaunchStep& step) {
+  const Launch& launch = step.launch;
+  if (exact_traces_.size() >= kMaxExactTraces || exact_trace_time_ > kMaxExactTraceTime ||
+      step.stack->origin != Origin::program || launch.blocks * launch.threads_per_block > kMaxExactThreads ||
+      is_header_library_kernel(launch.name)) {
+    return false;
+  }
+  // The second and third launch count as new too: they are the first to see what the kernel itself produced.
+  if (!exact_traces_.insert(mix(step.shape.exact, std::min<uint64_t>(step.plan->launches, 3))).second) return false;
+  exact_trace_time_ += step.plan->trace_cost;
+  return true;
+}
+
+void Launches::note_uses(const LaunchStep& step) {
+  LaunchPlan& plan = *step.plan;
+  for (const LaunchOperand& operand : step.shape.operands) {
+    const auto& [buffer, pointer, is_whole_argument, was_fresh, place] = operand;
+    buffer->used_launch = step.number;
+    const Use* use = plan.use_at(place);
+    if (use != nullptr && use->read && was_fresh && buffer->contents.may_hide_unwritten() &&
+        buffer->fill.site != nullptr) {
+      plan.wait_for_next_scan |= buffer->fill.site->suspect();
+    }
+    if (was_fresh) note_first_use(*buffer, step.stack);
+    if (use == nullptr || use->written) buffer->contents.maybe_written();
+
+    // A buffer that a trace saw untouched may still be used by the tensor copy engine, or on another path.
+    const bool is_seen = use != nullptr && use->is_certain(operand, step.shape);
+    if (is_seen && use->written) buffer->written_at = step.stack;
+    const bool replaces = is_seen && use->replaces_all && !use->read;
+    streams_.used_by_kernel({.buffer = *buffer,
+                             .work = step.stamp,
+                             .stack = step.stack,
+                             .may_read = !replaces,
+                             .may_write = !is_seen || use->written,
+                             .is_certain = is_seen || (use == nullptr && is_whole_argument),
+                             .is_argument = is_whole_argument,
+                             .replaces = replaces ? buffer->whole() : Extent{}});
+  }
+  if (plan.cast_poison.mask != 0) pass_on_cast_poison(step);
+  if (plan.reaches_host) events.publish(WorkQueued{step.stamp, WorkQueued::Yield::anything});
+  if (!plan.traced || !plan.reached.empty()) ++model.unseen_work;
+  for (const auto& [weak, use] : plan.reached) {
+    // A table of pointers may have changed since the trace.
+    if (const AllocationPtr buffer = weak.lock()) {
+      streams_.used_by_kernel({.buffer = *buffer,
+                               .work = step.stamp,
+                               .stack = step.stack,
+                               .may_write = use.written,
+                               .is_certain = buffer->space == Space::pinned && step.stack->origin == Origin::program});
+    }
+  }
+}
+
+void Launches::on(const DeviceFailed& failed) {
+  if (!failed_devices_.insert(&failed.device).second) return;
+  const Traces::Crash crash = traces_.device_failed(failed.device, failed.end);
+  if (crash.explained) return;
+  Failure failure = failed.failure;
+  failure.stack = crash.launch != nullptr ? crash.launch : failure.stack != nullptr ? failure.stack : last_launch_;
+  if (failure.stack != last_launch_) failure.last_launch_at = last_launch_;
+  events.publish(failure);
+}
+
+}  // namespace gpucheck

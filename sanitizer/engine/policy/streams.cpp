@@ -1,0 +1,124 @@
+#include "engine/policy/streams.hpp"
+
+#include <algorithm>
+#include <variant>
+
+namespace gpucheck {
+namespace {
+
+// Each new block is compared with all of them.
+constexpr size_t kMaxFreedEarly = 256;
+
+}  // namespace
+
+const Order::Frontier& Streams::frontier_of(const Awaited& awaited) {
+  if (const auto* all = std::get_if<AllStreams>(&awaited)) return awaited_ = model.order.everything(all->device);
+  if (const auto* queue = std::get_if<Queue>(&awaited)) return awaited_ = model.order.frontier(*queue);
+  if (const auto* stream = std::get_if<StreamHandle>(&awaited)) return awaited_ = model.order.ends_of(stream->handle);
+  if (const auto* event = std::get_if<EventHandle>(&awaited)) return awaited_ = model.order.event(event->handle);
+  return std::get<Order::Frontier>(awaited);
+}
+
+void Streams::on(Waited& wait) {
+  wait.frontier = &frontier_of(wait.awaited);
+  model.order.host_waited(*wait.frontier);
+  flights_.land(wait.stack);
+  if (!wait.blocks() || wait.kind == Waited::Kind::copy) return;
+  costs.waited(wait.stack, wait.call);
+  summary_.save_if_due(wait.call.end);
+}
+
+void Streams::on(const StreamWaits& wait) {
+  // If every stream waits, that is as if the host had.
+  const Order::Frontier& awaited = frontier_of(wait.awaited);
+  wait.queue.backend != nullptr ? model.order.stream_waits(wait.queue, awaited) : model.order.host_waited(awaited);
+}
+
+void Streams::on(const EventCall& call) {
+  if (call.kind == EventCall::Kind::made_for_buffer) return;
+  call.queue.backend != nullptr ? model.order.record(call.handle, call.queue) : model.order.forget_event(call.handle);
+}
+
+void Streams::on(HostWork& work) {
+  const bool is_function = work.kind == HostWork::Kind::host_function;
+  if (!is_function) model.order.stream_waits(work.queue, model.order.everything());
+  const Stamp stamp = events.publish(WorkQueued{model.order.issue(work.queue), WorkQueued::Yield::anything}).work;
+  if (is_function) {
+    ++lock_free.host_functions;
+    work.earlier_work = model.order.frontier(work.queue);
+    return;
+  }
+  ++model.unseen_work;
+  flights_.host_is_shared_with(stamp);
+  if (work.kind == HostWork::Kind::graph) model.order.forget_events();
+}
+
+void Streams::on(const ContextEnded& end) {
+  probes.pending.collect(&end.device);
+  model.order.host_waited(model.order.everything(&end.device));
+  flights_.end_all();
+}
+
+void Streams::used_by_kernel(BufferUsed use) {
+  Allocation& buffer = use.buffer;
+  // Data can have the very NaN that a cast made of poison, so the pattern goes as soon as none of that can be left.
+  const bool ends_cast_poison = buffer.contents.cast.is_nan ? use.replaces.row_bytes == buffer.bytes : use.may_write;
+  if (ends_cast_poison && use.work.tick != buffer.contents.cast_tick) buffer.contents.cast = {};
+  if (buffer.space != Space::device) events.publish(WorkQueued{use.work, WorkQueued::Yield::anything});
+  if (buffer.is_live() && buffer.space == Space::pinned && (use.is_certain || use.is_argument))
+    flights_.host_is_shared_with(use.work);
+  used(use);
+}
+
+void Streams::used(BufferUsed use) {
+  events.publish(use);
+  if (!use.is_certain || !use.buffer.is_live()) return;
+  auto& uses = use.buffer.uses;
+  auto* slot = std::ranges::find(uses, use.work.stream, [](const StreamUse& known) { return known.stamp.stream; });
+  if (slot == uses.end())
+    slot = std::ranges::min_element(uses, {}, [](const StreamUse& known) { return known.stamp.tick; });
+  *slot = {use.work, use.stack};
+}
+
+void Streams::follow_home(const Allocation& buffer, Queue queue, Stamp use) {
+  const auto has_followed = [&](const StreamUse& earlier) {
+    return earlier.stack != nullptr && earlier.stamp.stream == use.stream;
+  };
+  const Queue home = model.order.queue_of(buffer.born);
+  if (home.backend == nullptr || std::ranges::any_of(buffer.uses, has_followed)) return;
+  shared_sites_.insert(buffer.allocated_at);
+  // The default stream of another device cannot be named from here.
+  if (queue.backend != home.backend && queue.backend->kind_of(queue.stream) == StreamKind::legacy) return;
+  probes.make_follow(queue, home);
+}
+
+AllocationPtr Streams::predecessor_of(const Allocation& block) {
+  std::erase_if(freed_early_,
+                [&](const AllocationPtr& freed) { return !model.unfinished_use(*freed, freed->born.stream); });
+  const auto is_in_the_way = [&](const AllocationPtr& freed) {
+    return freed && freed->allocator == Allocator::pool_block && !freed->is_live() &&
+           spans_meet(freed->whole(), block.whole()) && model.unfinished_use(*freed, block.born.stream) != nullptr;
+  };
+  if (const auto freed = std::ranges::find_if(freed_early_, is_in_the_way); freed != freed_early_.end()) return *freed;
+  // Some pools move a block from one stream to another.
+  const AllocationPtr last = model.order.has_many_streams() ? model.allocations.find(block.address) : nullptr;
+  return is_in_the_way(last) ? last : nullptr;
+}
+
+bool Streams::can_fill_in_stream(const Allocation& block) const {
+  // Other threads could not be made to wait for a fill on this thread's default stream.
+  const bool is_private = model.order.has_many_streams() && model.order.queue_of(block.born).backend == nullptr;
+  return !is_private && (shared_sites_.empty() || !shared_sites_.contains(block.allocated_at));
+}
+
+void Streams::block_freed(const AllocationPtr& block) {
+  if (!block->is_checked || block->born.tick == 0 || model.unfinished_use(*block, block->born.stream) == nullptr)
+    return;
+  if (freed_early_.size() == kMaxFreedEarly) {
+    freed_early_.pop_front();
+    if (events.wanted<FlightBegan>()) reporter.count(Counter::races_unwatched);
+  }
+  freed_early_.push_back(block);
+}
+
+}  // namespace gpucheck

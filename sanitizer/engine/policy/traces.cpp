@@ -1,0 +1,284 @@
+#include "engine/policy/traces.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/base/known_kernels.hpp"
+#include "engine/policy/trace_faults.hpp"
+#include "engine/probes/unwritten.hpp"
+
+namespace gpucheck {
+namespace {
+
+// Each repeat looks at all of them.
+constexpr size_t kMaxReached = 64;
+// Most traces end within this, and their findings then come before the program's next line runs.
+constexpr Seconds kPromptWait{0.02};
+
+TraceRegion region_of(const Allocation& buffer) {
+  const auto shift = static_cast<uint32_t>(std::max<int>(std::bit_width(buffer.bytes - 1), 6) - 6);
+  const uint32_t flags = !buffer.is_live()                   ? TraceRegion::kFreed
+                         : buffer.contents.may_hold_poison() ? TraceRegion::kMayHoldPoison
+                                                             : 0;
+
+  return {buffer.address,
+          buffer.end(),
+          buffer.red_zone_end(),
+          0,
+          shift,
+          flags | (buffer.contents.cast.mask != 0 ? TraceRegion::kCountsWrites : 0),
+          0,
+          0,
+          buffer.contents.cast};
+}
+
+bool is_tensor_map(const LaunchOperand& operand) {
+  return !operand.is_whole_argument && operand.pointer == operand.buffer->tensor_map.address;
+}
+
+// A word of a struct may be a leftover, whose memory is not there in this stream's order.
+bool is_surely_there(const LaunchOperand& operand) {
+  return operand.is_whole_argument || operand.buffer->allocator == Allocator::plain;
+}
+
+// Ready when a trace is, or once it has run for so long that it may never end.
+class Overdue : public Ticket {
+ public:
+  explicit Overdue(std::shared_ptr<Ticket> trace) : trace_(std::move(trace)) {}
+  bool ready() const override { return trace_->ready() || Clock::now() - started_ > WaitLimit::kLongest; }
+  bool wait(Seconds /*limit*/) override { return ready(); }
+
+ private:
+  std::shared_ptr<Ticket> trace_;
+  Clock::time_point started_ = Clock::now();
+};
+
+}  // namespace
+
+void Traces::plan(LaunchStep& step) {
+  step.own_time.emplace();
+  const Launch& launch = step.launch;
+  Trace& trace = *(step.trace = std::make_shared<Trace>(step.stack, step.number, step.stamp, step.plan));
+  trace.library_kernel = step.stack->origin != Origin::program || is_header_library_kernel(launch.name);
+  trace.device_reads_pageable = launch.queue.backend->reads_pageable_memory();
+  trace.on_budget = step.reason == LaunchStep::Reason::budget;
+  trace.is_cast = trace.library_kernel && kind_of_kernel(launch.name) == KernelKind::cast;
+  trace.operands.assign(step.shape.operands.begin(), step.shape.operands.end());
+  trace.capture_sites = step.launcher.capture_sites();
+
+  // Poison in single lanes is either padding or a fault, and only the stores to shared and local memory tell which.
+  if (!trace.library_kernel && step.launcher.can_stage())
+    want_patch_if(step, is_surely_there, Poison::scattered, trace.extras.staging);
+  // A stock library gets its tiles right, so they matter only if there is poison for them to load.
+  trace.extras.tiles = !step.shape.is_stock;
+  if (step.shape.is_stock) want_patch_if(step, is_tensor_map, Poison::in_runs, trace.extras.tiles);
+  probes.then([this, &step] { snapshot(step); });
+}
+
+// Looks in the operands that something has written, if only in part.
+void Traces::want_patch_if(const LaunchStep& step, bool (*is_wanted)(const LaunchOperand&), Poison least, bool& patch) {
+  std::vector<Job> jobs;
+  for (const LaunchOperand& operand : step.shape.operands) {
+    const Allocation& buffer = *operand.buffer;
+    if (buffer.is_live() && buffer.contents.may_hold_poison() && !buffer.contents.is_fresh() &&
+        step.launch.queue.reaches(buffer) && jobs.size() < kMaxJobs && is_wanted(operand)) {
+      jobs.push_back(buffer.scan_of(buffer.whole()));
+    }
+  }
+  const auto submitted = [least, &patch](const Scan& scan) {
+    for (size_t i = 0; scan.is_answered && i < scan.jobs.size(); ++i) {
+      const ScanCounts& counts = scan.result(i).counts;
+      const bool is_one_tail = 4 * counts.found == counts.end - counts.first && counts.end == scan.jobs[i].extent.end();
+      const bool is_scattered = counts.found > 4 * counts.solid_chunks && !is_one_tail;
+      patch |= holds_poison(scan.result(i), scan.jobs[i].extent) && (is_scattered || least == Poison::in_runs);
+    }
+  };
+  if (!jobs.empty()) probes.submit(step.launch.queue, std::move(jobs), submitted, true);
+}
+
+void Traces::snapshot(LaunchStep& step) {
+  Trace& trace = *step.trace;
+  probes.pending.collect();
+  const auto wanted = [](const Allocation& buffer) { return buffer.life != Life::released && !buffer.is_pool; };
+  if (model.allocations.size() <= kMaxTraceRegions) {
+    trace.buffers = model.allocations.innermost(wanted);
+  } else {
+    reporter.note("With so many allocations, traces checked only the buffers that were passed as arguments.");
+    for (const LaunchOperand& operand : trace.operands) {
+      if (wanted(*operand.buffer)) trace.buffers.push_back(operand.buffer);
+    }
+    std::ranges::sort(trace.buffers, {}, &Allocation::address);
+    trace.buffers.erase(std::unique(trace.buffers.begin(), trace.buffers.end()), trace.buffers.end());
+  }
+
+  step.regions.reserve(trace.buffers.size());
+  for (const AllocationPtr& buffer : trace.buffers) {
+    step.regions.push_back(region_of(*buffer));
+    trace.was_fresh.push_back(buffer->contents.is_fresh());
+    trace.written_at.push_back(buffer->written_at);
+  }
+  trace.sees_staging = trace.extras.staging || !step.launcher.can_stage();
+  trace.may_cast_poison = trace.is_cast && std::ranges::any_of(trace.operands, [](const LaunchOperand& operand) {
+                            return operand.buffer->contents.may_hold_poison();
+                          });
+  events.publish(TraceBegins{trace.notes, trace.buffers, step.regions, !step.plan->traced && !step.stack->is_stock()});
+  trace.started = Clock::now();
+}
+
+void Traces::commit(LaunchStep& step) {
+  const std::shared_ptr<Trace>& trace = step.trace;
+  if (!trace->ticket) return void(events.publish(TraceEnded{trace->notes}));
+  const Backend* device = step.launch.queue.backend;
+  step.plan->trace_under_way = trace->ticket;
+  probes.read_later(device, trace->ticket, [this, trace](bool finished) { read(*trace, finished); });
+
+  // Poison as a loop's bound looks like a hang. If the user then stops the program, the faults so far say why.
+  const auto hold_faults = [this, trace](bool in_time) {
+    if (!in_time || trace->ticket->ready()) return;
+    const TraceResult so_far = trace->ticket->result();
+    for (TracedAccess& access : faults_in(*trace, so_far, LaunchEnd::other_failure, model, tags)) {
+      access.held = &trace->held;
+      publish(*trace, so_far, access);
+    }
+  };
+  probes.read_later(device, std::make_shared<Overdue>(trace->ticket), hold_faults, Probes::Need::optional);
+
+  scan_tensor_maps(step);
+  // The next launch must know what the cast has made of any poison.
+  if (trace->may_cast_poison) probes.wait_for(trace->ticket);
+  if (!lock_free.traces_all) probes.wait_for(trace->ticket, kPromptWait);
+  probes.then([this] { probes.pending.collect(); });
+}
+
+// A tensor map does not say whether it is for loads or for stores. But if its bytes are all poison after the launch,
+// it was not for stores.
+void Traces::scan_tensor_maps(const LaunchStep& step) {
+  std::vector<AllocationPtr> buffers;
+  std::vector<Job> jobs;
+  for (const LaunchOperand& operand : step.shape.operands) {
+    const AllocationPtr& buffer = operand.buffer;
+    if (is_tensor_map(operand) && buffer->is_live() && buffer->contents.may_hold_poison() &&
+        step.launch.queue.reaches(*buffer) && jobs.size() < kMaxJobs && std::ranges::count(buffers, buffer) == 0) {
+      buffers.push_back(buffer);
+      jobs.push_back(buffer->scan_of(buffer->tensor_map));
+    }
+  }
+  if (jobs.empty() || !events.wanted<PoisonInTensorMap>()) return;
+  const auto read = [this, buffers, trace = step.trace, name = std::string(step.launch.name)](const Scan& scan) {
+    for (size_t i = 0; !trace->saw_tensor_loads && i < buffers.size(); ++i) {
+      const ScanCounts& poison = scan.result(i).counts;
+      const Extent& mapped = scan.jobs[i].extent;
+      // A kernel may load only the part of a cache that has been filled, so nothing less than all of it counts.
+      if (poison.found == 0 || poison.found < mapped.row_bytes / 4 * mapped.rows * mapped.planes) continue;
+      events.publish(PoisonInTensorMap{*buffers[i], poison, trace->stack, trace->number, name});
+    }
+  };
+  probes.submit(step.launch.queue, std::move(jobs), [this, read](const Scan& scan) { probes.read_later(scan, read); });
+}
+
+Traces::Crash Traces::device_failed(const Backend& backend, LaunchEnd end) {
+  failure_ = end;
+  crash_ = {};
+  probes.pending.collect(&backend);
+  failure_ = LaunchEnd::other_failure;
+  return crash_;
+}
+
+void Traces::read(Trace& trace, bool finished) {
+  for (const size_t id : trace.held) reporter.withdraw(id);
+  const TraceResult result = trace.ticket->result();
+  trace.saw_tensor_loads = result.evidence.has_tensor_loads != 0;
+  if (result.evidence.hits_were_dropped != 0) reporter.count(Counter::traces_overflowed);
+  if (!finished && crash_.launch == nullptr) crash_.launch = trace.stack;
+  const LaunchEnd end = finished ? LaunchEnd::finished : failure_;
+  for (const TracedAccess& access : faults_in(trace, result, end, model, tags)) {
+    crash_.explained |= access.fault == Fault::misaligned || end == LaunchEnd::bad_address;
+    // As happens when nobody looks at the result of an allocation.
+    if (end == LaunchEnd::bad_address && (access.fault == Fault::out_of_bounds || access.fault == Fault::wild_pointer))
+      events.publish(Aftermath{access.buffer ? Aftermath::Kind::bad_pointer_used : Aftermath::Kind::null_used});
+    if (access.fault == Fault::freed && access.hit.writes) access.buffer->armed.freed = false;
+    publish(trace, result, access);
+  }
+  if (finished) learn(trace, result);
+  TraceEnded ended{trace.notes};
+  for (size_t i = 0; i < result.regions.size(); ++i)
+    ended.wrote_to_host |= was_written(result.regions[i]) && trace.buffers[i]->space != Space::device;
+  events.publish(ended);
+}
+
+void Traces::publish(const Trace& trace, const TraceResult& result, const TracedAccess& access) {
+  if (access.fault != Fault::poison) return void(events.publish(KernelFault{access}));
+  std::vector<AllocationPtr> written;
+  for (size_t i = 0; i < result.regions.size(); ++i) {
+    if (was_written(result.regions[i])) written.push_back(trace.buffers[i]);
+  }
+  if (access.use == PoisonUse::converted && !written.empty()) {
+    const CastPoison made = trace.plan->cast_poison = poison_after_cast(result.evidence);
+    for (Use& use : trace.plan->uses) use.false_leads = use.next_scan = 0;
+    for (const AllocationPtr& destination : written) {
+      // Later work may have written data that only a NaN can be told from.
+      if (made.is_nan || destination->used_launch <= trace.number) destination->note_cast_poison(made, trace.stamp);
+    }
+  }
+  events.publish(PoisonLoaded{access, written});
+}
+
+void Traces::learn(const Trace& trace, const TraceResult& result) {
+  LaunchPlan& plan = *trace.plan;
+  plan.traced = true;
+  plan.traced_at = Clock::now();
+  plan.trace_cost = plan.traced_at - trace.started;
+  // Taking the patches off again empties the queue a second time.
+  if (trace.on_budget) budgets.traces.charge(2 * plan.trace_cost);
+  for (const LaunchOperand& operand : trace.operands) {
+    // What was put down to one of two aliases is learned afresh.
+    if (Use& use = plan.add_use_at(operand.place); use.alias) {
+      use.read = use.written = use.read_all = use.replaces_all = false;
+      use.alias.reset();
+    }
+  }
+  plan.reached.clear();
+  plan.reaches_too_many = false;
+  for (const TraceHit& hit : result.hits) {
+    const AllocationPtr there = hit.kind == HitKind::outside ? model.locate(hit.address) : nullptr;
+    plan.reaches_host |= there && there->space == Space::managed;
+  }
+
+  for (size_t i = 0; i < result.regions.size(); ++i) {
+    const TraceRegion& region = result.regions[i];
+    const bool written = was_written(region);
+    if (!written && region.chunks_read == 0) continue;
+    const AllocationPtr& buffer = trace.buffers[i];
+    buffer->used_launch = std::max(buffer->used_launch, trace.number);
+    if (written) {
+      buffer->contents.maybe_written();
+      if (buffer->written_at == trace.written_at[i]) buffer->written_at = trace.stack;
+      if (result.evidence.poison_bytes_stored != 0 && buffer->is_checked) buffer->contents.poison_moved_in();
+    }
+    const LaunchOperand* first = nullptr;
+    for (const LaunchOperand& operand : trace.operands) {
+      if (operand.buffer != buffer) continue;
+      Use& use = plan.add_use_at(operand.place);
+      use.learn(region, operand.pointer);
+      if (use.replaces_all && !use.read && buffer->contents.cast_tick < trace.stamp.tick) buffer->contents.cast = {};
+      if (first == nullptr) {
+        first = &operand;
+        continue;
+      }
+      if (!operand.is_whole_argument) use.alias = first->place;
+      if (!first->is_whole_argument) plan.add_use_at(first->place).alias = operand.place;
+    }
+    if (first != nullptr || !buffer->is_checked) continue;
+    if (plan.reached.size() == kMaxReached) {
+      plan.reaches_too_many = true;
+    } else {
+      plan.reached.push_back({buffer});
+      plan.reached.back().use.learn(region, buffer->address);
+    }
+  }
+}
+
+}  // namespace gpucheck

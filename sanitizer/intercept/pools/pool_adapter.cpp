@@ -1,0 +1,53 @@
+#include "intercept/pools/pool_adapter.hpp"
+
+#include <fmt/format.h>
+#include <string>
+#include <utility>
+
+#include "protocol/known_libraries.hpp"
+
+namespace gpucheck {
+namespace {
+
+void tell_shielded(auto event_at) {
+  const HookScope scope;
+  shielded([&] { the_engine().tell(event_at(the_engine().stacks.capture())); });
+}
+
+}  // namespace
+
+void PoolAdapter::allocated(const Extent& block, Queue queue, bool is_checked) {
+  tell_shielded([&](const Stack* stack) { return BlockAllocating{block, queue, stack, is_checked}; });
+}
+
+void PoolAdapter::freed(Address block) {
+  tell_shielded([&](const Stack* stack) { return Freeing{block, Allocator::pool_block, stack}; });
+}
+
+void PoolAdapter::refused(uint64_t bytes, const Backend* device) {
+  tell_shielded([&](const Stack* stack) {
+    return Failure{.kind = Failure::Kind::pool_limit,
+                   .stack = stack,
+                   .call = "an allocation from a pool",
+                   .error = "out of memory",
+                   .detail = "It asked for " + size_text(bytes) + ", which is past the pool's own limit.",
+                   .device = device};
+  });
+}
+
+void PoolAdapter::cannot_see_into(std::string_view owner) {
+  the_engine().reporter.note(fmt::format(
+      "The memory pool of {} was checked as whole blocks, not array by array: gpucheck cannot see into it.", owner));
+}
+
+void look_into_pool(const Stack& stack) {
+  static thread_local const Module* latest_caller = nullptr;
+  if (stack.caller == nullptr || std::exchange(latest_caller, stack.caller) == stack.caller) return;
+  for (const PoolAdapter* adapter : {&kTorchPool, &kCupyPool}) {
+    if (stack.caller->path.find(adapter->library) != std::string::npos) adapter->attach(*stack.caller);
+  }
+  if (const std::string_view owner = known::closed_pool_owner(stack.caller->path); !owner.empty())
+    PoolAdapter::cannot_see_into(owner);
+}
+
+}  // namespace gpucheck

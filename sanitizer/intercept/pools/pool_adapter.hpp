@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string_view>
+
+#include "intercept/the_engine.hpp"
+
+namespace gpucheck {
+
+// Turns the callbacks of one framework's memory pool into events.
+struct PoolAdapter {
+  // These may run under the pool's own lock. They neither throw nor take the GIL.
+  static void allocated(const Extent& block, Queue queue, bool is_checked = true);
+  static void freed(Address block);
+  static void refused(uint64_t bytes, const Backend* device);
+
+  static void cannot_see_into(std::string_view owner);
+
+  // A part of the path of the library that asks the driver for the pool's memory.
+  std::string_view library;
+
+  // Called when it does so. It starts to watch the pool's blocks, or says that it cannot.
+  void (*attach)(const Module& library);
+};
+
+extern const PoolAdapter kTorchPool;
+extern const PoolAdapter kCupyPool;
+
+// Call it before each allocation from the driver.
+void look_into_pool(const Stack& stack);
+
+}  // namespace gpucheck
