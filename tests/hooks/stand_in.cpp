@@ -1,0 +1,197 @@
+// Stands in for libcuda.so.1, so that the hooks run without a GPU. All work is done at once, on the CPU. It has no
+// Sanitizer API, so nothing is traced.
+#include "stand_in.hpp"
+
+#include <sys/mman.h>
+
+#include <cstring>
+#include <map>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "backend/cuda/job_batch.hpp"
+
+using namespace gpucheck;
+using cuda::JobBatch;
+
+namespace {
+
+constexpr uint64_t kArenaBytes = 1 << 28;
+constexpr CUresult kOk = CUDA_SUCCESS;
+
+// As on a GPU, the program cannot touch device addresses. The bytes lie in a second arena behind them.
+const Address arena = [] {
+  auto* pages = static_cast<char*>(mmap(nullptr, 2 * kArenaBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  mprotect(pages + kArenaBytes, kArenaBytes, PROT_READ | PROT_WRITE);
+  return address_of(pages);
+}();
+uint64_t used = 0;
+std::map<Address, uint64_t>& buffers = *new std::map<Address, uint64_t>;
+CUresult sticky = kOk;
+StandInKernel jobs_kernel{"gpucheck_jobs", nullptr};
+uintptr_t handles = 16;
+
+using Graph = std::vector<CUDA_MEMCPY3D>;
+Graph* capture = nullptr;
+
+bool is_device(Address address) { return address - arena < kArenaBytes; }
+void* view(Address address) { return pointer_to(is_device(address) ? address + kArenaBytes : address); }
+
+template <class Handle>
+CUresult make(Handle* handle) {
+  return *handle = reinterpret_cast<Handle>(++handles), kOk;
+}
+
+CUresult copy(Address to, Address from, size_t bytes) {
+  if (capture == nullptr) return std::memmove(view(to), view(from), bytes), sticky;
+  capture->push_back({.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                      .srcDevice = from,
+                      .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                      .dstDevice = to,
+                      .WidthInBytes = bytes,
+                      .Height = 1,
+                      .Depth = 1});
+  return kOk;
+}
+
+CUresult run_jobs(const JobBatch& batch) {
+  if (sticky != kOk) return sticky;
+  for (uint32_t i = 0; i < batch.job_count; ++i) {
+    const ScanResult result =
+        run_on_cpu(batch.jobs[i], batch.tags, is_device(batch.jobs[i].extent.address) ? kArenaBytes : 0);
+    if (batch.answer != nullptr) batch.answer->results[i] = result;
+  }
+  if (batch.answer != nullptr) __atomic_store_n(&batch.answer->sequence, batch.sequence, __ATOMIC_RELEASE);
+  return kOk;
+}
+
+}  // namespace
+
+CUresult cuInit(unsigned) { return kOk; }
+CUresult cuGetErrorName(CUresult, const char** name) { return *name = "an error", kOk; }
+CUresult cuGetErrorString(CUresult, const char** text) { return *text = "of the stand-in", kOk; }
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
+  return *value = which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ? 100 : 0, kOk;
+}
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return cuCtxGetCurrent(context); }
+CUresult cuDevicePrimaryCtxReset(CUdevice) { return buffers.clear(), kOk; }
+CUresult cuCtxGetCurrent(CUcontext* context) { return *context = reinterpret_cast<CUcontext>(&used), kOk; }
+CUresult cuCtxSynchronize() { return sticky; }
+CUresult cuCtxRecordEvent(CUcontext, CUevent) { return sticky; }
+
+CUresult cuStreamCreate(CUstream* stream, unsigned) { return make(stream); }
+CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned, int) { return make(stream); }
+CUresult cuStreamDestroy(CUstream) { return kOk; }
+CUresult cuStreamGetCtx(CUstream, CUcontext* context) { return cuCtxGetCurrent(context); }
+CUresult cuStreamGetFlags(CUstream, unsigned* flags) { return *flags = CU_STREAM_NON_BLOCKING, kOk; }
+CUresult cuStreamQuery(CUstream) { return sticky; }
+CUresult cuStreamSynchronize(CUstream) { return sticky; }
+CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return kOk; }
+CUresult cuEventCreate(CUevent* event, unsigned) { return make(event); }
+CUresult cuEventDestroy(CUevent) { return kOk; }
+CUresult cuEventRecord(CUevent, CUstream) { return kOk; }
+CUresult cuEventQuery(CUevent) { return sticky; }
+CUresult cuEventSynchronize(CUevent) { return sticky; }
+CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) { return *milliseconds = 0.01F, kOk; }
+CUresult cuLaunchHostFunc(CUstream, CUhostFn function, void* argument) {
+  return std::thread(function, argument).join(), kOk;
+}
+
+CUresult cuMemGetInfo(size_t* free_bytes, size_t* total) {
+  return *free_bytes = kArenaBytes - used, *total = kArenaBytes, kOk;
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  if (bytes > kArenaBytes - used) return CUDA_ERROR_OUT_OF_MEMORY;
+  buffers[*address = arena + used] = bytes;
+  used += round_up(bytes, 512);
+  return kOk;
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream) { return cuMemAlloc(address, bytes); }
+CUresult cuMemFree(CUdeviceptr address) { return buffers.erase(address) != 0 ? kOk : CUDA_ERROR_INVALID_VALUE; }
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream) { return cuMemFree(address); }
+CUresult cuMemAllocHost(void** pages, size_t bytes) {
+  return *pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), kOk;
+}
+CUresult cuMemFreeHost(void*) { return kOk; }
+CUresult cuMemHostRegister(void*, size_t, unsigned) { return kOk; }
+CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* host, unsigned) {
+  return *address = address_of(host), kOk;
+}
+CUresult cuMemGetAddressRange(CUdeviceptr*, size_t* bytes, CUdeviceptr address) {
+  return *bytes = buffers.at(address), kOk;
+}
+
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* wanted, void** answers, CUdeviceptr address) {
+  auto buffer = buffers.upper_bound(address);
+  if (buffer == buffers.begin() || (--buffer, address - buffer->first >= buffer->second)) return kOk;
+  for (unsigned i = 0; i < count; ++i) {
+    if (wanted[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) *static_cast<unsigned*>(answers[i]) = CU_MEMORYTYPE_DEVICE;
+    if (wanted[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) *static_cast<int*>(answers[i]) = 0;
+    if (wanted[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR) *static_cast<Address*>(answers[i]) = buffer->first;
+    if (wanted[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE) *static_cast<size_t*>(answers[i]) = buffer->second;
+  }
+  return kOk;
+}
+
+CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes) { return copy(to, from, bytes); }
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream) { return copy(to, from, bytes); }
+CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) {
+  if (!buffers.contains(to) || bytes > buffers[to]) return CUDA_ERROR_INVALID_VALUE;
+  return std::memset(view(to), value, bytes), kOk;
+}
+
+CUresult cuModuleLoadData(CUmodule* module, const void*) { return make(module); }
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char*) {
+  return *function = reinterpret_cast<CUfunction>(&jobs_kernel), kOk;
+}
+CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule, const char*) {
+  return cuMemAlloc(address, *bytes = 64);
+}
+CUresult cuFuncGetModule(CUmodule* module, CUfunction) { return make(module); }
+CUresult cuFuncGetName(const char** name, CUfunction function) {
+  return *name = reinterpret_cast<StandInKernel*>(function)->name, kOk;
+}
+CUresult cuFuncGetParamInfo(CUfunction, size_t index, size_t* offset, size_t* bytes) {
+  return *offset = 0, *bytes = sizeof(Address), index == 0 ? kOk : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned threads, unsigned, unsigned,
+                        unsigned, CUstream, void** values, void**) {
+  const auto* kernel = reinterpret_cast<StandInKernel*>(function);
+  if (kernel == &jobs_kernel) return run_jobs(*static_cast<JobBatch*>(values[0]));
+  if (threads > 1024) return CUDA_ERROR_INVALID_VALUE;
+  if (sticky == kOk) sticky = kernel->run(static_cast<float*>(view(*static_cast<Address*>(values[0]))));
+  return kOk;
+}
+
+// Graphs of copies.
+CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode) { return capture = new Graph, kOk; }
+CUresult cuStreamEndCapture(CUstream, CUgraph* graph) {
+  return *graph = reinterpret_cast<CUgraph>(std::exchange(capture, nullptr)), kOk;
+}
+CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status) {
+  return *status = capture != nullptr ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE, kOk;
+}
+CUresult cuGraphNodeGetType(CUgraphNode, CUgraphNodeType* type) { return *type = CU_GRAPH_NODE_TYPE_MEMCPY, kOk; }
+CUresult cuGraphMemcpyNodeGetParams(CUgraphNode node, CUDA_MEMCPY3D* copy) {
+  return *copy = *reinterpret_cast<CUDA_MEMCPY3D*>(node), kOk;
+}
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* exec, CUgraph graph, unsigned long long) {
+  return *exec = reinterpret_cast<CUgraphExec>(graph), kOk;
+}
+
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
+  Graph& copies = *reinterpret_cast<Graph*>(graph);
+  *count = copies.size();
+  for (size_t i = 0; nodes != nullptr && i < *count; ++i) nodes[i] = reinterpret_cast<CUgraphNode>(&copies[i]);
+  return kOk;
+}
+
+CUresult cuGraphLaunch(CUgraphExec exec, CUstream) {
+  for (const CUDA_MEMCPY3D& node : *reinterpret_cast<Graph*>(exec))
+    copy(node.dstDevice, node.srcDevice, node.WidthInBytes);
+  return sticky;
+}

@@ -1,0 +1,247 @@
+// Faults made through the driver's API, each with its correct twin. Without arguments it lists them, with what each is
+// to be reported as. Usage: subject [NAME faulty|fixed]
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+#include <vector>
+
+#include "stand_in.hpp"
+
+namespace {
+
+constexpr size_t kCount = 4096;
+constexpr size_t kBytes = kCount * sizeof(float);
+bool faulty = false;
+std::vector<float> host(kCount, 1);
+
+CUdeviceptr at(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
+template <class Handle>
+Handle made_by(CUresult (*create)(Handle*, unsigned), unsigned flags) {
+  Handle handle{};
+  create(&handle, flags);
+  return handle;
+}
+
+CUstream new_stream() { return made_by(cuStreamCreate, CU_STREAM_NON_BLOCKING); }
+CUevent new_event() { return made_by(cuEventCreate, CU_EVENT_DISABLE_TIMING); }
+
+struct Buffer {
+  explicit Buffer(size_t written = kBytes) {
+    cuMemAlloc(&address, kBytes);
+    cuMemsetD8(address, 0, written);
+  }
+  ~Buffer() { cuMemFree(address); }
+  operator CUdeviceptr() const { return address; }
+  CUdeviceptr address = 0;
+};
+
+struct Pinned {
+  Pinned() {
+    cuMemAllocHost(reinterpret_cast<void**>(&data), kBytes);
+    std::fill_n(data, kCount, 1);
+  }
+  ~Pinned() { cuMemFreeHost(data); }
+  float* data = nullptr;
+};
+
+CUresult launch(StandInKernel& kernel, CUdeviceptr data, CUstream stream = nullptr, unsigned threads = 256) {
+  void* argument = &data;
+  return cuLaunchKernel(reinterpret_cast<CUfunction>(&kernel), 1, 1, 1, threads, 1, 1, 0, stream, &argument, nullptr);
+}
+
+StandInKernel fill{"fill", [](float* data) { return std::fill_n(data, kCount, 2), CUDA_SUCCESS; }};
+StandInKernel overrun{"overrun", [](float* data) { return data[kCount] = 2, CUDA_SUCCESS; }};
+StandInKernel crash{"crash", [](float*) { return CUDA_ERROR_ILLEGAL_ADDRESS; }};
+
+// Refills the source of an upload after `wait`, which the faulty twin leaves out.
+void refill_after(void (*wait)(CUstream)) {
+  const Buffer data;
+  const Pinned source;
+  CUstream stream = new_stream();
+  cuMemcpyAsync(data, at(source.data), kBytes, stream);
+  if (!faulty) wait(stream);
+  source.data[0] = 2;
+  cuStreamSynchronize(stream);
+}
+
+CUevent recorded_on(CUstream stream, CUevent event = new_event()) { return cuEventRecord(event, stream), event; }
+
+struct Scenario {
+  std::string_view name;
+  const char* check;
+  void (*run)();
+};
+
+const Scenario kScenarios[] = {
+    // NOLINT(modernize-avoid-c-arrays)
+    {"download", "uninit-download", [] { cuMemcpy(at(host.data()), Buffer(faulty ? kBytes / 2 : kBytes), kBytes); }},
+    {"upload", "uninit-upload",
+     [] {
+       void* source = faulty ? std::malloc(kBytes) : std::calloc(kBytes, 1);
+       cuMemcpy(Buffer(), at(source), kBytes);
+       std::free(source);
+     }},
+    {"stream_ordered", "uninit-download",
+     [] {
+       CUstream stream = new_stream();
+       CUdeviceptr data = 0;
+       cuMemAllocAsync(&data, kBytes, stream);
+       if (!faulty) launch(fill, data, stream);
+       cuMemcpyAsync(at(host.data()), data, kBytes, stream);
+       cuMemFreeAsync(data, stream);
+       cuStreamDestroy(stream);
+     }},
+    {"system_call", "host-access",
+     [] {
+       const Buffer data;
+       int ends[2];  // NOLINT(modernize-avoid-c-arrays)
+       if (pipe(ends) != 0 ||
+           (write(ends[1], faulty ? reinterpret_cast<void*>(data.address) : host.data(), 4) < 0) != faulty)
+         std::abort();
+     }},
+    {"copy_too_long", "bad-copy",
+     [] {
+       const Buffer data;
+       size_t bytes = 0;
+       cuMemGetAddressRange(nullptr, &bytes, data);
+       if (cuMemsetD8(data, 0, bytes + (faulty ? 4 : 0)) != (faulty ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS))
+         std::abort();
+     }},
+    {"variable", "bad-copy",
+     [] {
+       CUdeviceptr variable = 0;
+       size_t bytes = 0;
+       cuModuleGetGlobal(&variable, &bytes, nullptr, "table");
+       cuMemcpy(variable, at(host.data()), bytes + (faulty ? 4 : 0));
+     }},
+    {"red_zone", "out-of-bounds", [] { launch(faulty ? overrun : fill, Buffer()); }},
+    {"freed_source", "use-after-free",
+     [] {
+       const CUdeviceptr freed = Buffer().address;
+       cuMemcpy(at(host.data()), faulty ? freed : Buffer(), kBytes);
+     }},
+    {"graph_of_freed_source", "use-after-free",
+     [] {
+       const Buffer data;
+       void* source = std::calloc(kBytes, 1);
+       CUstream stream = new_stream();
+       CUgraph graph = nullptr;
+       CUgraphExec exec = nullptr;
+       cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+       cuMemcpyAsync(data, at(source), kBytes, stream);
+       cuStreamEndCapture(stream, &graph);
+       if (faulty) std::free(source);
+       cuGraphInstantiateWithFlags(&exec, graph, 0);
+       cuGraphLaunch(exec, stream);
+       cuStreamSynchronize(stream);
+     }},
+    {"twice", "bad-free",
+     [] {
+       const Buffer data;
+       if (faulty) cuMemFree(data);
+     }},
+    {"c_free", "bad-free",
+     [] {
+       const Buffer data;
+       std::free(faulty ? reinterpret_cast<void*>(data.address) : nullptr);
+     }},
+    {"after_reset", "bad-free",
+     [] {
+       CUdeviceptr data = 0;
+       cuMemAlloc(&data, kBytes);
+       cuDevicePrimaryCtxReset(0);
+       if (faulty) cuMemFree(data);
+     }},
+    {"wait_for_stream", "async-race", [] { refill_after([](CUstream stream) { cuStreamSynchronize(stream); }); }},
+    {"wait_for_context", "async-race", [] { refill_after([](CUstream) { cuCtxSynchronize(); }); }},
+    {"wait_for_event", "async-race",
+     [] { refill_after([](CUstream stream) { cuEventSynchronize(recorded_on(stream)); }); }},
+    {"query_event", "async-race", [] { refill_after([](CUstream stream) { cuEventQuery(recorded_on(stream)); }); }},
+    {"wait_through_stream", "async-race",
+     [] {
+       refill_after([](CUstream stream) {
+         CUstream other = new_stream();
+         cuStreamWaitEvent(other, recorded_on(stream), 0);
+         cuStreamSynchronize(other);
+       });
+     }},
+    {"host_function", "async-race",
+     [] {
+       refill_after([](CUstream stream) {
+         cuLaunchHostFunc(
+             stream, [](void*) {}, nullptr);
+       });
+     }},
+    {"timer", "async-race",
+     [] {
+       refill_after([](CUstream stream) {
+         float milliseconds = 0;
+         cuEventElapsedTime(&milliseconds, nullptr, recorded_on(stream, made_by(cuEventCreate, CU_EVENT_DEFAULT)));
+       });
+     }},
+    {"destination", "async-race",
+     [] {
+       const Buffer data;
+       const Pinned result;
+       CUstream stream = new_stream();
+       cuMemcpyAsync(at(result.data), data, kBytes, stream);
+       if (!faulty) cuStreamSynchronize(stream);
+       host[0] = result.data[0];
+       cuStreamSynchronize(stream);
+     }},
+    {"freed_in_other_stream", "async-race",
+     [] {
+       CUstream home = new_stream(), other = new_stream();
+       CUdeviceptr data = 0;
+       cuMemAllocAsync(&data, kBytes, home);
+       cuStreamWaitEvent(other, recorded_on(home), 0);
+       launch(fill, data, other);
+       if (!faulty) cuStreamWaitEvent(home, recorded_on(other), 0);
+       cuMemFreeAsync(data, home);
+     }},
+    {"launch_ignored", "cuda-error",
+     [] {
+       const Buffer data;
+       launch(fill, data, nullptr, 2048);
+       if (!faulty) launch(fill, data);
+       cuMemcpy(at(host.data()), data, kBytes);
+     }},
+    {"allocation_ignored", "bad-copy cuda-error",
+     [] {
+       CUdeviceptr data = 0;
+       if (cuMemAlloc(&data, size_t{1} << 40) != CUDA_SUCCESS && !faulty) cuMemAlloc(&data, kBytes);
+       cuMemsetD8(data, 0, kBytes);
+       cuMemFree(data);
+     }},
+    {"kernel_crashes", "cuda-error",
+     [] {
+       launch(faulty ? crash : fill, Buffer());
+       cuCtxSynchronize();
+     }},
+    {"never_freed", "leak",
+     [] {
+       CUdeviceptr data = 0;
+       cuMemAlloc(&data, kBytes);
+       // As CUB's allocator does with a block that it is given back.
+       CUevent event = new_event();
+       if (!faulty) recorded_on(nullptr, event);
+     }},
+};
+
+}  // namespace
+
+int main(int count, char** arguments) {
+  for (const Scenario& scenario : kScenarios) {
+    if (count < 3) std::printf("%s %s\n", scenario.name.data(), scenario.check);
+    if (count < 3 || scenario.name != arguments[1]) continue;
+    faulty = std::string_view(arguments[2]) == "faulty";
+    CUcontext context = nullptr;
+    cuInit(0);
+    cuDevicePrimaryCtxRetain(&context, 0);
+    scenario.run();
+  }
+}
