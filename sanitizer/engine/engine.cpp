@@ -83,14 +83,6 @@ void Engine::carry_out(Probes::Requests& requests) {
   }
 }
 
-bool Engine::try_run(Seconds limit, const std::function<void(Core&)>& plan) {
-  Probes::Requests requests;
-  const bool has_run = core_.try_with(limit, [&](Core& core) { core.probes.note_in(requests), plan(core); });
-  if (!has_run) reporter.count(Counter::calls_unchecked);
-  carry_out(requests);
-  return has_run;
-}
-
 bool Engine::launch(const Launch& launch, Launcher& launcher, const Stack* stack) {
   LaunchStep step(launch, launcher, stack);
   step.number = reporter.count(Counter::launches);

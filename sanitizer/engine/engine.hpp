@@ -50,6 +50,9 @@ class Engine {
 
   // Reads the answers of the scans and traces that have finished.
   void collect();
+  void try_collect(Seconds limit) {
+    try_run(limit, [](Core& core) { core.probes.pending.collect(); });
+  }
 
   // Gives what `read` makes of the model.
   auto look(auto&& read) {
@@ -102,7 +105,13 @@ class Engine {
   }
 
  private:
-  bool try_run(Seconds limit, const std::function<void(Core&)>& plan);
+  bool try_run(Seconds limit, auto&& plan) {
+    Probes::Requests requests;
+    const bool has_run = core_.try_with(limit, [&](Core& core) { core.probes.note_in(requests), plan(core); });
+    if (!has_run) reporter.count(Counter::calls_unchecked);
+    carry_out(requests);
+    return has_run;
+  }
   void carry_out(Probes::Requests& requests);
 
   Guarded<Core> core_;

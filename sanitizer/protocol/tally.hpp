@@ -62,7 +62,7 @@ inline constexpr auto kCounters = std::to_array<CounterInfo>({
     {Counter::launches, "launches", "Launches of a kernel or a graph."},
     {Counter::launches_traced, "launches_traced", "Launches in which every global memory access was checked."},
     {Counter::launches_scanned, "launches_scanned",
-     "Launches whose inputs were scanned for poison, or were already known to hold none."},
+     "Launches whose inputs were scanned for poison, or needed no scan."},
     {Counter::launches_skipped, "launches_skipped", "Launches that were neither traced nor scanned."},
     {Counter::errors, "errors", "Distinct findings of severity error."},
     {Counter::warnings, "warnings", "Distinct findings of severity warning."},

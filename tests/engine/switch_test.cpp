@@ -58,9 +58,11 @@ TEST_CASE("A probe is made only while a check that needs it is on", "[switches]"
   rig.queue_copy(rig.here(), rig.pinned(), out, 4 * kCount);
   CHECK(rig.addresses.closed.empty() != is_on);
   rig.wait(rig.here());
-  CHECK(rig.free(out).empty() == is_on);
+  rig.free(out);
 
-  CHECK((rig.buffer_at(in)->red_zone != 0) == is_on);
+  CHECK((rig.buffer_at(out)->armed.freed) == is_on);
+  CHECK(rig.buffer_at(in)->armed.red_zone == is_on);
+  CHECK(rig.count(Counter::launches_skipped) == 0);
   CHECK((rig.count(Counter::launches_traced) != 0) == is_on);
   for (const Job::Kind kind : {Job::Kind::scan, Job::Kind::verify, Job::Kind::hash})
     CHECK((rig.device.submitted(kind) != 0) == is_on);
@@ -78,4 +80,38 @@ TEST_CASE("--strict finds no gap in what a check that is off leaves undone", "[s
   rig.free(in);
   for (const Counter gap : {Counter::launches_skipped, Counter::copies_unscanned, Counter::checks_unfinished})
     CHECK(rig.count(gap) == 0);
+}
+
+TEST_CASE("The fault of a check that is off does not pass for another's", "[switches]") {
+  Rig rig("--checks=uninit-read");
+  float *out = rig.allocate(2048), *in = rig.ones(1024);
+  rig.allocate();
+  SECTION("an overrun towards an unwritten neighbour") { rig.add_one(rig.here(), out, in, 1025); }
+  SECTION("a freed buffer, whose address an unwritten one could be given") { CHECK(rig.free(in).empty()); }
+  CHECK(rig.checks().empty());
+}
+
+TEST_CASE("Advice on waits alone still learns that a kernel writes to the host", "[switches]") {
+  StreamRig rig("--checks=redundant-sync");
+  float *data = rig.ones(), *result = rig.allocate(1, Space::managed);
+  const bool writes_result = GENERATE(true, false);
+  for (int step = 0; step < 1000; ++step) {
+    const OwnTime not_the_programs;
+    rig.launch(rig.site(1), {data}, [&](Memory& memory) { memory.store(writes_result ? result : data, 1.0F); });
+    rig.engine.tell(Waited{Waited::Kind::call, rig.queue, rig.site(2), {Clock::now(), Clock::now()}, true});
+  }
+  CHECK(rig.advice().empty() == writes_result);
+}
+
+TEST_CASE("Memory freed in stream order is held back for use-after-free alone, without poison", "[switches]") {
+  Rig rig("--checks=use-after-free --poison=off");
+  std::array<float, 128> memory{};
+  rig.add({.address = address_of(memory.data()),
+           .bytes = 256,
+           .red_zone = 256,
+           .allocator = Allocator::stream_ordered,
+           .backend = &rig.device,
+           .allocated_at = rig.here()},
+          rig.queue, Fill::queued);
+  CHECK(rig.free(memory.data()).empty());
 }

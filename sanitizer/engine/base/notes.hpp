@@ -9,6 +9,7 @@ namespace gpucheck {
 // nothing. Notes are not facts about their subject, so they can be taken on one that is const.
 class Notes {
  public:
+  bool empty() const { return !first_; }
   template <class Value>
   Value* find() const {
     for (Note* note = first_.get(); note != nullptr; note = note->next.get()) {

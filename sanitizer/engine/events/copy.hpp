@@ -64,8 +64,6 @@ struct CopyPlan {
   bool is_timed() const { return !copy.is_memset || copy.is_emulated || to.space() != Space::device; }
   uint64_t bytes() const { return copy.to.extent.bytes(); }
 
-  Extent replaced() const { return copy.in_graph ? Extent{} : copy.to.extent; }
-
   // For an upload or a download.
   const Extent& host_extent() const { return is_upload() ? copy.from.extent : copy.to.extent; }
   const Extent& device_extent() const { return is_upload() ? copy.to.extent : copy.from.extent; }

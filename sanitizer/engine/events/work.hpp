@@ -91,7 +91,7 @@ struct WorkQueued {
   Seconds in_call{0};
 };
 
-// For checks: each buffer of that work.
+// For checks: each buffer of that work, if a check has taken a note on it. An optimizer's launch has hundreds.
 struct BufferUsed {
   Allocation& buffer;
   Stamp work;
@@ -100,8 +100,10 @@ struct BufferUsed {
   bool may_write = true;
   bool is_certain = true;  // false for a word among a kernel's arguments that only looks like a pointer
   bool is_argument = false;
-  Extent replaces;  // what is known to be overwritten without being read
-  Extent writes;    // empty if it could be any part
+  bool replaces = false;         // it is known to overwrite all of `part` without reading it
+  const Extent* part = nullptr;  // null for the whole buffer
+
+  Extent extent() const { return part != nullptr ? *part : buffer.whole(); }
 };
 
 // For checks, on either side of a traced launch.

@@ -52,7 +52,8 @@ void Allocations::add(Plan plan) {
   Allocation& buffer = *plan.buffer;
   const Queue& queue = plan.queue;
   buffer.is_checked &= buffer.allocated_at->origin != Origin::vendor;
-  plan.wants_poison = buffer.is_checked && plan.fill != Fill::none && can_hold_poison(buffer);
+  plan.wants_poison = buffer.is_checked && plan.fill != Fill::none && can_hold_poison(buffer) &&
+                      (follows_poison() || events.wanted<PoisonUploaded>());
   const bool is_too_large = buffer.bytes > kMaxCpuFillBytes && !lock_free.traces_all;
   if (!buffer.is_checked || (plan.fill == Fill::on_cpu ? is_too_large : !queue.reaches(buffer))) plan.fill = Fill::none;
   if (buffer.allocator == Allocator::pool_block && queue.backend != nullptr) {

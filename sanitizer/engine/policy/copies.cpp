@@ -162,10 +162,11 @@ void Copies::queued(CopyPlan& plan) {
              !(plan.is_upload() && copy.reads_at_once)) {
     flights_.begin(plan);
   }
-  if (plan.from.allocation) streams_.used({*plan.from.allocation, plan.stamp, plan.stack, true, false});
+  if (plan.from.allocation)
+    streams_.used({*plan.from.allocation, plan.stamp, plan.stack, true, false, true, false, false, &copy.from.extent});
   if (plan.to.allocation)
     streams_.used(
-        {*plan.to.allocation, plan.stamp, plan.stack, false, true, true, false, plan.replaced(), copy.to.extent});
+        {*plan.to.allocation, plan.stamp, plan.stack, false, true, true, false, !copy.in_graph, &copy.to.extent});
   events.publish(CopyQueued{plan});
   summary_.save_if_due(plan.call.end);
 

@@ -95,7 +95,7 @@ void CopyScans::read_download(const CopyPlan& plan, const ScanResult& scan, cons
 
 void CopyScans::scan_upload(CopyPlan& plan) {
   // The host's poison also matters to whatever then reads it on the device.
-  if (!options.poison || !events.wanted<PoisonUploaded, PoisonLoaded, PoisonDownloaded>()) return;
+  if (!options.poison || !(events.wanted<PoisonUploaded>() || follows_poison())) return;
   const Copy& copy = plan.copy;
   const AllocationPtr& to = plan.to.allocation;
   if (to && !to->is_checked && plan.stack->origin == Origin::vendor) return;

@@ -26,9 +26,8 @@ struct FillSite {
 };
 
 // Call it for a buffer that is being read. If nothing has written it and it got no poison, its successors will.
-inline bool suspect_if_untouched(const Allocation& buffer) {
-  return buffer.contents.is_fresh() && buffer.contents.may_hide_unwritten() && buffer.fill.site != nullptr &&
-         buffer.fill.site->suspect();
+inline void suspect_if_untouched(const Allocation& buffer) {
+  if (buffer.contents.state() == Contents::untouched && buffer.fill.site != nullptr) buffer.fill.site->suspect();
 }
 
 // Call it when `stack` uses or frees a buffer that was fresh until then.

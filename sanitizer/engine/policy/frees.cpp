@@ -50,11 +50,13 @@ void Frees::on(Retiring& request) {
   const bool is_in_stream =
       queue.backend != nullptr && (is_stream_ordered || request.lane != std::optional<const void*>(nullptr));
   const Stamp free = is_in_stream ? model.order.issue(queue) : Stamp{};
+  const bool was_due_a_fill = buffer.contents.was_filled() || buffer.armed.red_zone ||
+                              (buffer.red_zone != 0 && !events.wanted<RedZoneChanged>());
   // Such frees come on every step, and each check of one is a launch. The quarantine also keeps the driver's pool from
   // reusing memory that is still in the cache.
-  const bool is_affordable = !is_stream_ordered || ((buffer.contents.was_filled() || buffer.armed.red_zone) &&
-                                                    sites_[buffer.allocated_at].take(
-                                                        budgets.red_zones, Budget::cost_of_job(2 * buffer.bytes)));
+  const bool is_affordable =
+      !is_stream_ordered ||
+      (was_due_a_fill && sites_[buffer.allocated_at].take(budgets.red_zones, Budget::cost_of_job(2 * buffer.bytes)));
   if (!is_affordable || !is_in_stream) return quarantine(request, free, is_affordable);
   find_room(queue, free, [this, &request, free](bool has_room) {
     if (!has_room && request.buffer->armed.red_zone && !lock_free.traces_all)
@@ -70,8 +72,7 @@ void Frees::quarantine(Retiring& request, Stamp free, bool is_affordable) {
   buffer->armed.red_zone &= is_affordable;
   std::deque<AllocationPtr>* lane = nullptr;
   if (is_affordable && request.lane && buffer->is_checked && buffer->space == Space::device &&
-      buffer->allocated_at->origin == Origin::program && buffer->bytes <= limit &&
-      events.wanted<FreedMemoryChanged, BadFree>()) {
+      buffer->allocated_at->origin == Origin::program && buffer->bytes <= limit) {
     lane = &lanes_[{queue.backend, *request.lane}];
   }
 

@@ -149,7 +149,7 @@ void LaunchScans::verify_red_zones(const LaunchStep& step) {
       plan->trace_next = true;
     }
   };
-  probes.submit(step.launch.queue, std::move(jobs), [this, read](const Scan& scan) { probes.read_later(scan, read); });
+  probes.scan(step.launch.queue, std::move(jobs), read);
 }
 
 }  // namespace gpucheck

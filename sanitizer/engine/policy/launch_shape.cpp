@@ -28,7 +28,8 @@ void LaunchShape::read(const Launch& launch, const Stack* stack, const Allocatio
       continue;
     }
     const auto place = static_cast<uint32_t>(is_stock ? word : operands.size());
-    operands.push_back({std::move(found), pointer, is_whole_argument, buffer->contents.is_fresh(), place});
+    operands.emplace_back(std::move(found), Address{pointer}, bool{is_whole_argument}, buffer->contents.is_fresh(),
+                          place);
     if (is_stock && !is_whole_argument) continue;
     const uint64_t room = buffer->end() - std::min<Address>(pointer, buffer->end());
     const uint64_t state = !buffer->is_live() ? 2 : buffer->contents.is_fresh() ? 3 : 4;

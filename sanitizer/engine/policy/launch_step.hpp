@@ -57,6 +57,11 @@ struct LaunchStep {
   LaunchStep(const Launch& launch, Launcher& launcher, const Stack* stack)
       : launch(launch), launcher(launcher), stack(stack) {}
 
+  // Few launches have any, so the loop over an optimizer's hundreds of operands is to stay small.
+  [[gnu::noinline]] void add_target(const LaunchOperand& operand, const Use& use, bool is_argument) {
+    targets.push_back({operand, use, is_argument});
+  }
+
   const Launch& launch;
   Launcher& launcher;
   const Stack* stack;

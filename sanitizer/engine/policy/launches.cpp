@@ -31,7 +31,7 @@ void find_targets(LaunchStep& step) {
   const auto consider = [&](const LaunchOperand& operand, const Use& use, bool is_argument) {
     const Allocation& buffer = *operand.buffer;
     step.has_unchecked_input |= use.read && buffer.contents.may_hide_unwritten() && buffer.is_live();
-    if (buffer.contents.may_hold_poison() || buffer.armed.red_zone) step.targets.push_back({operand, use, is_argument});
+    if (buffer.contents.may_hold_poison() || buffer.armed.red_zone) step.add_target(operand, use, is_argument);
   };
   step.has_unchecked_input = plan.reaches_too_many;
   bool is_surprise = false;
@@ -100,7 +100,7 @@ void Launches::plan(LaunchStep& step) {
   last_launch_ = step.stack;
   if (step.number >= traces_all_from_) lock_free.traces_all = true;
   if (lock_free.traces_all) budgets.scans.lift_limit();
-  step.can_trace &= lock_free.traces_all || events.wanted<KernelFault, PoisonLoaded, PoisonDownloaded, BufferUsed>();
+  step.can_trace &= lock_free.traces_all || follows_kernels();
   step.stamp = streams_.work_queued(step.launch.queue);
   costs.launched(step.stack);
   LaunchPlan& plan = *(step.plan = &plan_for(step.shape));
@@ -122,8 +122,11 @@ void Launches::choose_probes(LaunchStep& step) {
   find_targets(step);
   note_launch_ahead(step);
   if (step.can_trace) step.reason = reason_to_trace(step);
-  if (step.reason == Reason::none && step.plan->traced && events.wanted<PoisonLoaded, PoisonDownloaded>())
+  if (step.reason == Reason::none && step.plan->traced && follows_poison()) {
     scans_.scan_inputs(step);
+  } else if (step.reason == Reason::none && (step.plan->traced || !follows_kernels())) {
+    step.inputs = LaunchStep::Inputs::clean;  // no check that is on is left wanting
+  }
   probes.then([this, &step] { finish_plan(step); });
 }
 
@@ -235,7 +238,7 @@ void Launches::note_uses(const LaunchStep& step) {
                              .may_write = !is_seen || use->written,
                              .is_certain = is_seen || (use == nullptr && is_whole_argument),
                              .is_argument = is_whole_argument,
-                             .replaces = replaces ? buffer->whole() : Extent{}});
+                             .replaces = replaces});
   }
   if (plan.cast_poison.mask != 0) pass_on_cast_poison(step);
   if (plan.reaches_host) events.publish(WorkQueued{step.stamp, WorkQueued::Yield::anything});

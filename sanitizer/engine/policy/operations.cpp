@@ -95,7 +95,7 @@ void Operations::on(Operation& operation) {
 
   for (const auto& [buffer, extent] : outputs) {
     if (queue.backend == nullptr || operation.outcome == Outcome::faulty) break;
-    if (is_whole_story) streams_.used_by_kernel({*buffer, stamp, stack, false, true, true, false, extent, extent});
+    if (is_whole_story) streams_.used_by_kernel({*buffer, stamp, stack, false, true, true, false, true, &extent});
     note_output(operation, buffer, extent);
   }
   if (operation.is_emulated) probes.then([this] { probes.pending.collect(); });

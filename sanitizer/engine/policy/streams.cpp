@@ -59,19 +59,20 @@ void Streams::on(const ContextEnded& end) {
   flights_.end_all();
 }
 
-void Streams::used_by_kernel(BufferUsed use) {
+void Streams::used_by_kernel(BufferUsed&& use) {
   Allocation& buffer = use.buffer;
   // Data can have the very NaN that a cast made of poison, so the pattern goes as soon as none of that can be left.
-  const bool ends_cast_poison = buffer.contents.cast.is_nan ? use.replaces.row_bytes == buffer.bytes : use.may_write;
+  const bool ends_cast_poison =
+      buffer.contents.cast.is_nan ? use.replaces && use.extent().row_bytes == buffer.bytes : use.may_write;
   if (ends_cast_poison && use.work.tick != buffer.contents.cast_tick) buffer.contents.cast = {};
   if (buffer.space != Space::device) events.publish(WorkQueued{use.work, WorkQueued::Yield::anything});
   if (buffer.is_live() && buffer.space == Space::pinned && (use.is_certain || use.is_argument))
     flights_.host_is_shared_with(use.work);
-  used(use);
+  used(std::move(use));
 }
 
-void Streams::used(BufferUsed use) {
-  events.publish(use);
+void Streams::used(BufferUsed&& use) {
+  if (!use.buffer.notes.empty()) events.publish(use);
   if (!use.is_certain || !use.buffer.is_live()) return;
   auto& uses = use.buffer.uses;
   auto* slot = std::ranges::find(uses, use.work.stream, [](const StreamUse& known) { return known.stamp.stream; });

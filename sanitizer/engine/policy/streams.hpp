@@ -23,8 +23,8 @@ class Streams : Policy {
 
   // A launch or a declared operation, and then each of its buffers.
   Stamp work_queued(Queue queue) { return events.publish(WorkQueued{model.order.issue(queue)}).work; }
-  void used_by_kernel(BufferUsed use);
-  void used(BufferUsed use);
+  void used_by_kernel(BufferUsed&& use);
+  void used(BufferUsed&& use);
 
   // A program may use a new block on another stream at once, and the poison must not land on top of that work. This
   // makes the stream wait for the fill, and spares the block's allocation site from then on.

@@ -96,7 +96,7 @@ void Traces::want_patch_if(const LaunchStep& step, bool (*is_wanted)(const Launc
       patch |= holds_poison(scan.result(i), scan.jobs[i].extent) && (is_scattered || least == Poison::in_runs);
     }
   };
-  if (!jobs.empty()) probes.submit(step.launch.queue, std::move(jobs), submitted, true);
+  if (!jobs.empty() && follows_poison()) probes.submit(step.launch.queue, std::move(jobs), submitted, true);
 }
 
 void Traces::snapshot(LaunchStep& step) {
@@ -176,7 +176,7 @@ void Traces::scan_tensor_maps(const LaunchStep& step) {
       events.publish(PoisonInTensorMap{*buffers[i], poison, trace->stack, trace->number, name});
     }
   };
-  probes.submit(step.launch.queue, std::move(jobs), [this, read](const Scan& scan) { probes.read_later(scan, read); });
+  probes.scan(step.launch.queue, std::move(jobs), read);
 }
 
 Traces::Crash Traces::device_failed(const Backend& backend, LaunchEnd end) {

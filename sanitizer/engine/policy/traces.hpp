@@ -22,7 +22,7 @@ class Traces : Policy {
   Crash device_failed(const Backend& backend, LaunchEnd end);
 
  private:
-  enum class Poison { none, in_runs, scattered };
+  enum class Poison { in_runs, scattered };
 
   void want_patch_if(const LaunchStep& step, bool (*is_wanted)(const LaunchOperand&), Poison least, bool& patch);
   void snapshot(LaunchStep& step);

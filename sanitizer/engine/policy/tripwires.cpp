@@ -34,10 +34,11 @@ uint64_t Tripwires::ideal_red_zone(uint64_t bytes) {
   return round_up(bytes + std::clamp(bytes / kBytesPerRedZoneByte, kMinRedZone, kMaxRedZone), kDriverAlignment) - bytes;
 }
 
+// Also with no check to look at it: an overrun would otherwise land in a neighbour, and pass for another fault.
 void Tripwires::on(RedZoneWanted& wanted) const {
   // A framework's allocations are its pools, whose sizes it has chosen with care.
   const uint64_t ideal = wanted.stack->origin == Origin::program ? ideal_red_zone(wanted.bytes) : 0;
-  if (ideal == 0 || !events.wanted<RedZoneChanged>()) return;
+  if (ideal == 0) return;
   const bool affordable = footprint_ + red_zone_footprint(wanted.bytes, ideal) <= kMaxRedZoneFootprint;
   wanted.granted = affordable ? ideal : round_up(wanted.bytes, kDriverAlignment) - wanted.bytes;
 }

@@ -11,17 +11,18 @@ constexpr Seconds kCancelledFillGrace{0.1};
 // `commit` is given what `execute` returned.
 void Probes::ask(auto execute, auto commit) {
   const auto result = std::make_shared<decltype(execute())>();
-  requests_->insert(later_, {[result, execute = std::move(execute)] { *result = execute(); },
+  requests_->insert(later_, {[result, execute = std::move(execute)]() mutable { *result = execute(); },
                              [result, commit = std::move(commit)] { commit(*result); }});
 }
 
 void Probes::submit(Queue queue, std::vector<Job> jobs, OnScan submitted, bool waits) {
-  const auto execute = [=, this, jobs = std::move(jobs)] {
-    Scan scan{queue, jobs, queue.backend->submit(queue.stream, jobs)};
+  auto execute = [=, this, jobs = std::move(jobs)]() mutable {
+    Scan scan{queue, std::move(jobs)};
+    scan.ticket = queue.backend->submit(queue.stream, scan.jobs);
     scan.is_answered = waits && scan.ticket && waits_.wait_for(*scan.ticket);
     return scan;
   };
-  ask(execute, std::move(submitted));
+  ask(std::move(execute), std::move(submitted));
 }
 
 void Probes::read_later(const Scan& scan, OnScan reader, Need need) {
@@ -41,7 +42,7 @@ void Probes::scan_on_cpu(const Job& job, std::function<void(const ScanResult&)> 
 }
 
 void Probes::fill(Queue queue, std::vector<Job> jobs, Fill how, std::function<void(Filled)> done) {
-  const auto execute = [=, this, jobs = std::move(jobs)] {
+  auto execute = [=, this, jobs = std::move(jobs)] {
     if (how == Fill::queued) return queue.backend->fill(queue.stream, jobs) ? Filled::yes : Filled::no;
     if (how == Fill::on_cpu) {
       for (const Job& job : jobs) run_on_cpu(job, tags_);
@@ -54,7 +55,7 @@ void Probes::fill(Queue queue, std::vector<Job> jobs, Fill how, std::function<vo
     ticket->wait(kCancelledFillGrace);
     return Filled::too_late;
   };
-  ask(execute, std::move(done));
+  ask(std::move(execute), std::move(done));
 }
 
 void Probes::fetch(Queue queue, std::vector<Extent> places, std::function<void(const std::byte*)> done) {

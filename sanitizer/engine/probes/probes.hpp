@@ -69,6 +69,11 @@ class Probes {
   void read_later(const Backend* backend, std::shared_ptr<Ticket> ticket, PendingWork::Reader reader,
                   Need need = Need::needed);
 
+  // Both of those.
+  void scan(Queue queue, std::vector<Job> jobs, OnScan reader, Need need = Need::needed) {
+    submit(queue, std::move(jobs), [=, this](const Scan& queued) { read_later(queued, reader, need); });
+  }
+
   void scan_on_cpu(const Job& job, std::function<void(const ScanResult&)> done);
 
   // A blocking fill that does not begin in time is cancelled.

@@ -81,8 +81,9 @@ void report(Engine& engine, const Allocation& buffer, Address address, const uco
       engine.try_find(scope.nested() ? kNestedLockLimit : kFaultLockLimit, address, false);
   // A runtime that handles SIGSEGV may have put its guard pages where released memory used to be.
   if (!buffer || (buffer->life == Life::released && !is_fatal(programs_action))) return;
-  engine.collect();
-  if (is_fatal(programs_action)) the_journal().usage(engine.tell(UsageWanted{}).usage);
+  engine.try_collect(kFaultLockLimit);
+  if (UsageWanted wanted; is_fatal(programs_action) && engine.try_tell(kFaultLockLimit, wanted))
+    the_journal().usage(wanted.usage);
   if (buffer->space != Space::device && buffer->is_live()) return;
 
   // A parallel loop faults in many threads at once. One reports, and the rest must not end the process before it has.

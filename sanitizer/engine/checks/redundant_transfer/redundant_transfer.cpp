@@ -138,17 +138,16 @@ struct RedundantTransfer : Checker {
     if (on_cpu && plan.host_extent().is_contiguous()) {
       return finish(run_on_cpu({Job::Kind::hash, 0, plan.host_extent()}, tags));
     }
-    probes.submit(plan.copy.queue, {{Job::Kind::hash, 0, plan.device_extent()}}, [this, finish](const Scan& scan) {
-      probes.read_later(
-          scan, [finish](const Scan& answer) { finish(answer.result(0)); }, Probes::Need::optional);
-    });
+    probes.scan(
+        plan.copy.queue, {{Job::Kind::hash, 0, plan.device_extent()}},
+        [finish](const Scan& scan) { finish(scan.result(0)); }, Probes::Need::optional);
   }
 
   void on(const BufferUsed& use) {
     for (const RecordPtr& record : records_of(use.buffer)) {
       if (use.may_read) record->unread = false;
-      if (use.may_write && (use.writes.empty() || spans_meet(use.writes, record->extent)))
-        retire(use.buffer, *record, use.replaces, true);
+      if (use.may_write && spans_meet(use.extent(), record->extent))
+        retire(use.buffer, *record, use.replaces ? use.extent() : Extent{}, true);
     }
   }
 
