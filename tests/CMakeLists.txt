@@ -1,5 +1,8 @@
 find_package(Catch2 REQUIRED)
 
+# Tests spend their time compiling, not running.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O0;-g1>")
+
 add_library(gpucheck_test_main STATIC catch_main.cpp)
 target_include_directories(gpucheck_test_main PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
@@ -8,8 +11,8 @@ else()
   target_link_libraries(gpucheck_test_main PUBLIC Catch2::Catch2)
 endif()
 
-# Tests spend their time compiling, not running.
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O0;-g1>")
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+add_test(NAME layers COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/layers_test.py")
 
 add_subdirectory(engine)
 add_subdirectory(command)
@@ -20,7 +23,7 @@ add_subdirectory(python)
 add_subdirectory(doctor)
 add_subdirectory(released)
 add_subdirectory(robustness)
-add_subdirectory(sanitized)
 if(GPUCHECK_HAVE_CUDA)
   add_subdirectory(hooks)
 endif()
+add_subdirectory(sanitized)

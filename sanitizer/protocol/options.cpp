@@ -209,7 +209,7 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
      },
      [](const Options& o) { return lines_of(o.suppressions); }},
     output_option<&Options::gen_suppressions>("gen-suppressions", "Add a rule for each finding to this file."),
-    {"checks", "LIST", "The checks to report, between commas. A minus sign before a name leaves it out.", set_checks,
+    {"checks", "LIST", "The checks to make, between commas. A minus sign before a name leaves it out.", set_checks,
      checks_text},
     {"kernel-name", "FILTER",
      "Check only these kernels: PART, kns=PART, kne=NAME or regex=EXPRESSION. May be repeated.",

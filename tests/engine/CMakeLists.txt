@@ -9,10 +9,9 @@ foreach(subject plain_subject linked_subject)
   target_compile_options(${subject} PRIVATE -O0 -g)
 endforeach()
 
-add_executable(engine_tests advice_test.cpp copy_test.cpp core_test.cpp error_test.cpp
-  cast_test.cpp hit_test.cpp room_test.cpp trial_test.cpp launch_test.cpp library_test.cpp
-  memory_test.cpp process_test.cpp product_test.cpp race_test.cpp known_libraries_test.cpp switch_test.cpp
-  threads_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *_test.cpp)
+list(REMOVE_ITEM sources cubin_test.cpp)
+add_executable(engine_tests ${sources})
 target_link_libraries(engine_tests PRIVATE gpucheck_core gpucheck_test_main)
 target_compile_definitions(engine_tests PRIVATE
   COMMAND_PATH="$<TARGET_FILE:gpucheck_command>"

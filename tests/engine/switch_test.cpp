@@ -49,6 +49,13 @@ TEST_CASE("Each check finds its fault alone, and the others find theirs without 
   CHECK(rig.count(Counter::errors) + rig.count(Counter::warnings) == expected.size());
 }
 
+TEST_CASE("The summary names the checks that are off", "[switches]") {
+  const bool are_off = GENERATE(true, false);
+  Rig rig(are_off ? "--checks=-leak,-bad-free" : "");
+  rig.engine.tell(ProgramBegins{});
+  CHECK(rig.sink.notes == (are_off ? Checks{"Switched off by --checks: bad-free, leak."} : Checks{}));
+}
+
 TEST_CASE("A probe is made only while a check that needs it is on", "[switches]") {
   const bool is_on = GENERATE(true, false);
   StreamRig rig(is_on ? "" : "--checks=bad-copy");

@@ -9,28 +9,10 @@ GPUCHECK_EMBED(gpucheck_jobs_image, GPUCHECK_JOBS_FATBIN);
 
 namespace gpucheck::cuda {
 
-class JobRunner::SlotTicket : public ScanTicket {
- public:
-  SlotTicket(Slot& slot, JobAnswer& answer, CUstream stream) : slot_(slot), answer_(answer), stream_(stream) {}
-  ~SlotTicket() override { slot_.has_ticket = false; }
-  SlotTicket(const SlotTicket&) = delete;
-  SlotTicket& operator=(const SlotTicket&) = delete;
-
-  bool ready() const override { return read_flag(answer_.sequence) == slot_.sequence; }
-
-  // Only the hook that submitted a scan waits for it, so the stream still exists.
-  bool wait(Seconds limit) override {
-    return spin_until(
-        limit, [this] { return ready(); }, [this] { return driver().cuStreamQuery(stream_); });
-  }
-
+struct JobTicket : SlotTicket<ScanTicket, JobAnswer> {
+  using SlotTicket::SlotTicket;
   const ScanResult& result(size_t job) const override { return answer_.results[job]; }
   void cancel() override { __atomic_store_n(&answer_.cancelled, slot_.sequence, __ATOMIC_SEQ_CST); }
-
- private:
-  Slot& slot_;
-  JobAnswer& answer_;
-  CUstream stream_;
 };
 
 CUresult load_own_kernel(const char* name, CUfunction& kernel) {
@@ -95,15 +77,15 @@ std::shared_ptr<ScanTicket> JobRunner::submit(CUstream stream, std::span<const J
   size_t index = kSlots;
   for (size_t tries = 0; tries < kSlots && index == kSlots; ++tries) {
     const size_t candidate = next_slot_++ % kSlots;
-    const Slot& slot = slots_[candidate];
-    if (!slot.has_ticket && read_flag(answer(candidate).sequence) == slot.sequence) index = candidate;
+    const AnswerSlot& slot = slots_[candidate];
+    if (!slot.is_taken && read_flag(answer(candidate).sequence) == slot.sequence) index = candidate;
   }
   if (index == kSlots) return nullptr;
-  Slot& slot = slots_[index];
-  slot.has_ticket = true;
+  AnswerSlot& slot = slots_[index];
+  slot.is_taken = true;
   lock.unlock();
 
-  auto ticket = std::make_shared<SlotTicket>(slot, answer(index), stream);
+  auto ticket = std::make_shared<JobTicket>(slot, answer(index), stream);
   if (launch(stream, jobs, pointer_to<JobTotals>(totals_) + index, pointer_to<JobAnswer>(answers_.device) + index,
              ++slot.sequence)) {
     return ticket;

@@ -7,6 +7,7 @@
 #include "backend/cuda/driver.hpp"
 #include "backend/cuda/job_batch.hpp"
 #include "backend/cuda/mapped_memory.hpp"
+#include "backend/cuda/slot_ticket.hpp"
 #include "engine/engine.hpp"
 #include "engine/probes/backend.hpp"
 
@@ -27,13 +28,7 @@ class JobRunner {
   std::shared_ptr<ScanTicket> submit(CUstream stream, std::span<const Job> jobs);
 
  private:
-  class SlotTicket;
   static constexpr size_t kSlots = 512;
-
-  struct Slot {
-    std::atomic<bool> has_ticket{false};
-    uint32_t sequence = 0;  // the slot is idle when its answer carries this
-  };
 
   bool launch(CUstream stream, std::span<const Job> jobs, JobTotals* totals, JobAnswer* answer, uint32_t sequence);
   JobAnswer& answer(size_t slot) const { return reinterpret_cast<JobAnswer*>(answers_.host)[slot]; }
@@ -45,7 +40,7 @@ class JobRunner {
   CUdeviceptr totals_ = 0;
   MappedMemory answers_{};
   std::mutex mutex_;
-  std::array<Slot, kSlots> slots_;
+  std::array<AnswerSlot, kSlots> slots_;
   size_t next_slot_ = 0;
 };
 

@@ -14,26 +14,9 @@ struct ValueReader::Answer {
   uint32_t sequence;
 };
 
-class ValueReader::SlotTicket : public ReadTicket {
- public:
-  SlotTicket(Slot& slot, const Answer& answer, CUstream stream) : slot_(slot), answer_(answer), stream_(stream) {}
-  ~SlotTicket() override { slot_.is_taken = false; }
-  SlotTicket(const SlotTicket&) = delete;
-  SlotTicket& operator=(const SlotTicket&) = delete;
-
-  bool ready() const override { return read_flag(answer_.sequence) == slot_.sequence; }
-
-  bool wait(Seconds limit) override {
-    return spin_until(
-        limit, [this] { return ready(); }, [this] { return driver().cuStreamQuery(stream_); });
-  }
-
+struct ValueReader::ValueTicket : SlotTicket<ReadTicket, Answer> {
+  using SlotTicket::SlotTicket;
   const std::byte* bytes() const override { return answer_.bytes.data(); }
-
- private:
-  Slot& slot_;
-  const Answer& answer_;
-  CUstream stream_;
 };
 
 ValueReader::ValueReader() : answers_(MappedMemory::create(kSlots * sizeof(Answer))) {}
@@ -45,10 +28,10 @@ std::shared_ptr<ReadTicket> ValueReader::read(CUstream stream, std::span<const E
 
   const RelaxedCapture relaxed;
   for (size_t index = 0; index < kSlots; ++index) {
-    Slot& slot = slots_[index];
+    AnswerSlot& slot = slots_[index];
     if (slot.is_taken.exchange(true)) continue;
     Answer& answer = reinterpret_cast<Answer*>(answers_->host)[index];
-    auto ticket = std::make_shared<SlotTicket>(slot, answer, stream);
+    auto ticket = std::make_shared<ValueTicket>(slot, answer, stream);
     // An earlier copy, which nobody waits for any more, has yet to land.
     if (!ticket->ready()) continue;
 

@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "backend/cuda/mapped_memory.hpp"
+#include "backend/cuda/slot_ticket.hpp"
 #include "engine/probes/backend.hpp"
 
 namespace gpucheck::cuda {
@@ -20,15 +21,10 @@ class ValueReader {
   static constexpr size_t kSlots = 8;
 
   struct Answer;
-  class SlotTicket;
-
-  struct Slot {
-    std::atomic<bool> is_taken{false};
-    uint32_t sequence = 0;
-  };
+  struct ValueTicket;
 
   std::optional<MappedMemory> answers_;
-  std::array<Slot, kSlots> slots_;
+  std::array<AnswerSlot, kSlots> slots_;
 };
 
 }  // namespace gpucheck::cuda

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include <string>
 #include "engine/policy/policy.hpp"
 
 namespace gpucheck {
@@ -12,7 +13,14 @@ class Summary : Policy {
  public:
   explicit Summary(const Policy& policy) : Policy(policy) {}
 
-  void on(const ProgramBegins&) { costs.start(Clock::now()); }
+  void on(const ProgramBegins&) {
+    costs.start(Clock::now());
+    std::string off;
+    for (const CheckInfo& row : kChecks) {
+      if (!options.wants(row.check())) off.append(off.empty() ? "" : ", ").append(row.name);
+    }
+    if (!off.empty()) reporter.note("Switched off by --checks: " + off + ".", false);
+  }
   void on(const DeviceSettled&) { costs.read_stopwatches(); }
 
   void on(const Forked&) {

@@ -42,34 +42,35 @@ struct BlasCall {
 
 void* real_blas_function(const Hook& hook, const void* caller);
 
-inline std::string_view without_version(std::string_view symbol) { return symbol.substr(0, symbol.find("_v2")); }
-
 // Checks the operands, and says how the kernels that follow count. Empty if they are to be traced like any others.
-std::optional<Counter> check_blas_operation(std::string_view name, BlasCall& call);
+std::optional<Counter> check_blas_operation(std::string_view symbol, BlasCall& call);
 
-// A handler describes the call, or returns false if it cannot.
+// `handler` describes the call, or returns false if it cannot. Compiled once for each signature, which many hooks
+// share.
+template <class... Arguments>
+[[gnu::noinline]] cublasStatus_t handle_blas_call(const Hook& hook, const void* caller,
+                                                  bool (*handler)(BlasCall&, Arguments...), Arguments... arguments) {
+  const std::optional<Counter> outer = launches_covered_as;
+  void* real = nullptr;
+  shielded([&] {
+    const HookScope scope;
+    real = real_blas_function(hook, caller);
+    if (real == nullptr || outer || scope.nested()) return;
+    if (BlasCall blas(real); handler(blas, arguments...)) launches_covered_as = check_blas_operation(hook.symbol, blas);
+  });
+  if (real == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
+  const cublasStatus_t status = reinterpret_cast<cublasStatus_t (*)(Arguments...)>(real)(arguments...);
+  launches_covered_as = outer;
+  return status;
+}
+
 template <auto Handler, Hook& kHook, class = decltype(Handler)>
 struct BlasThunk;
 
 template <auto Handler, Hook& kHook, class... Arguments>
 struct BlasThunk<Handler, kHook, bool (*)(BlasCall&, Arguments...)> {
   static cublasStatus_t call(Arguments... arguments) {
-    const std::optional<Counter> outer = launches_covered_as;
-    void* real = nullptr;
-    const void* caller = __builtin_return_address(0);
-    shielded([&] {
-      const HookScope scope;
-      real = real_blas_function(kHook, caller);
-      if (real == nullptr || outer || scope.nested()) return;
-      if (BlasCall blas(real); Handler(blas, arguments...)) {
-        static const std::string_view name = without_version(kHook.symbol);
-        launches_covered_as = check_blas_operation(name, blas);
-      }
-    });
-    if (real == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
-    const cublasStatus_t status = reinterpret_cast<cublasStatus_t (*)(Arguments...)>(real)(arguments...);
-    launches_covered_as = outer;
-    return status;
+    return handle_blas_call<Arguments...>(kHook, __builtin_return_address(0), Handler, arguments...);
   }
 };
 

@@ -66,24 +66,31 @@ CUresult forward_unchecked_launch(Call& call);
 
 void* real_driver_function(Hook& hook, const void* caller);
 
+// Compiled once for each signature, which many hooks share.
+template <class... Arguments>
+[[gnu::noinline]] CUresult handle_driver_call(Hook& hook, const void* caller, CUresult (*handler)(Call&, Arguments...),
+                                              Arguments... arguments) {
+  const HookScope scope;
+  void* real = real_driver_function(hook, caller);
+  if (real == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
+  auto forward = [&] { return reinterpret_cast<CUresult (*)(Arguments...)>(real)(arguments...); };
+  if (scope.nested()) return forward();
+  Call call(hook, real, forward);
+  try {
+    return call.finish(handler(call, arguments...));
+  } catch (const std::exception& error) {
+    hook_failed(error);
+    return call.recover();
+  }
+}
+
 template <auto Handler, Hook& kHook, class = decltype(Handler)>
 struct DriverThunk;
 
 template <auto Handler, Hook& kHook, class... Arguments>
 struct DriverThunk<Handler, kHook, CUresult (*)(Call&, Arguments...)> {
   static CUresult call(Arguments... arguments) {
-    const HookScope scope;
-    void* real = real_driver_function(kHook, __builtin_return_address(0));
-    if (real == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
-    auto forward = [&] { return reinterpret_cast<CUresult (*)(Arguments...)>(real)(arguments...); };
-    if (scope.nested()) return forward();
-    Call call(kHook, real, forward);
-    try {
-      return call.finish(Handler(call, arguments...));
-    } catch (const std::exception& error) {
-      hook_failed(error);
-      return call.recover();
-    }
+    return handle_driver_call<Arguments...>(kHook, __builtin_return_address(0), Handler, arguments...);
   }
 };
 
