@@ -36,7 +36,7 @@ void pop_range(const void* scope);
 void start_range(Range range);
 void end_range(uint64_t id);
 
-// For a scope, makes this thread see the ranges that were open when the work that it now judges was queued.
+// For a scope, makes this thread see the ranges that were open when the work whose answer it now reads was queued.
 class RangesAsThen {
  public:
   explicit RangesAsThen(const Ranges& then);
