@@ -33,7 +33,11 @@ foreach(sanitizers address,undefined thread)
   # Or clang-tidy would read each of these files three times.
   set_target_properties(${tests} PROPERTIES EXPORT_COMPILE_COMMANDS OFF
     UNITY_BUILD ON UNITY_BUILD_MODE GROUP RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
-  # The [process] tests start other programs, which are not instrumented.
-  add_custom_target(run_${tests} COMMAND ${tests} "~[process]" VERBATIM)
+  # The [process] tests start other programs, which are not instrumented, and only the [threads] tests can race.
+  set(selection "~[process]")
+  if(sanitizers STREQUAL thread)
+    set(selection "[threads]")
+  endif()
+  add_custom_target(run_${tests} COMMAND ${tests} ${selection} VERBATIM)
   add_dependencies(sanitized_engine_tests run_${tests})
 endforeach()
