@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <deque>

@@ -7,7 +7,7 @@
 namespace gpucheck {
 namespace {
 
-constexpr uint64_t kMaxSegmentBytes = 64 << 20;
+constexpr uint64_t kMaxSegmentBytes = 64 << 20;  // a larger one is an array, and would delay the exit
 
 __attribute__((no_sanitize("address"))) int collect(dl_phdr_info* module, size_t /*size*/, void* out) {
   if (origin_of_library(module->dlpi_name) != Origin::program) return 0;

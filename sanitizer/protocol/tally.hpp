@@ -86,7 +86,7 @@ inline constexpr auto kCounters = std::to_array<CounterInfo>({
      "Records that could not be written"},
 });
 
-inline constexpr size_t kMaxFindings = 4096;
+inline constexpr size_t kMaxFindings = 4096;  // each has a counter in the mapped file
 
 struct Tally {
   using Cell = std::atomic<uint64_t>;

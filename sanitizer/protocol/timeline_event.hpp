@@ -8,7 +8,7 @@ namespace gpucheck {
 
 enum class TimelineKind : uint16_t { unused, launch, upload, download, device_copy, wait, memory };
 
-inline constexpr size_t kMaxTimelineEvents = 500000;
+inline constexpr size_t kMaxTimelineEvents = 500000;  // a file of 16 MB
 
 struct TimelineEvent {
   uint64_t start_ns;  // CLOCK_MONOTONIC

@@ -286,7 +286,7 @@ namespace {
 
 }  // namespace
 
-TEST_CASE("Cached stacks are those that unwinding gives, on every thread", "[core]") {
+TEST_CASE("Cached stacks are those that unwinding gives, on every thread", "[threads]") {
   StackTable table(64);
   std::atomic<int> disagreements = 0;
   std::vector<std::jthread> threads;

@@ -1,5 +1,4 @@
 #include "protocol/known_libraries.hpp"
-
 #include "catch.hpp"
 
 TEST_CASE("A path has the traits of every row of known libraries that it matches", "[core]") {

@@ -1,7 +1,6 @@
 // Which launches belong to an autotuner.
-#include "engine/policy/trial_runs.hpp"
-
 #include "catch.hpp"
+#include "engine/policy/trial_runs.hpp"
 
 using namespace gpucheck;
 

@@ -6,7 +6,7 @@
 namespace gpucheck::cuda {
 namespace {
 
-constexpr size_t kMaxPairs = 1024;
+constexpr size_t kMaxPairs = 1024;  // past this, copies are priced from the samples so far
 
 }  // namespace
 

@@ -8,7 +8,7 @@
 namespace gpucheck::cuda {
 namespace {
 
-constexpr int kMaxNesting = 32;
+constexpr int kMaxNesting = 32;  // deeper graphs count as unknown, which bounds the recursion
 
 std::vector<CUgraphNode> nodes_of(CUgraph graph) {
   size_t count = 0;

@@ -8,7 +8,7 @@ namespace gpucheck::cuda {
 // NOLINTBEGIN(modernize-avoid-c-arrays): device code
 
 inline constexpr uint32_t kJobThreads = 256;
-inline constexpr uint32_t kChunksPerStep = 4;
+inline constexpr uint32_t kChunksPerStep = 4;  // loads in flight for each thread, to hide their latency
 
 // In device memory. All zeros between launches, so `first` is kept inverted.
 struct JobTotals {

@@ -28,7 +28,7 @@ class JobRunner {
   std::shared_ptr<ScanTicket> submit(CUstream stream, std::span<const Job> jobs);
 
  private:
-  static constexpr size_t kSlots = 512;
+  static constexpr size_t kSlots = 512;  // scans under way at once; the host can be a whole step ahead
 
   bool launch(CUstream stream, std::span<const Job> jobs, JobTotals* totals, JobAnswer* answer, uint32_t sequence);
   JobAnswer& answer(size_t slot) const { return reinterpret_cast<JobAnswer*>(answers_.host)[slot]; }

@@ -46,8 +46,8 @@ class KernelTable {
  private:
   using Handles = std::unordered_map<CUfunction, Kernel*>;
   using Entry = Handles::value_type;
-  static constexpr int kRecentBits = 10;
-  static constexpr size_t kMaxForgotten = 16;
+  static constexpr int kRecentBits = 10;       // room for the kernels of one step
+  static constexpr size_t kMaxForgotten = 16;  // no reader is this many unloads behind
 
   std::array<std::atomic<const Entry*>, 1 << kRecentBits> recent_{};  // read without the lock
   std::mutex mutex_;

@@ -20,7 +20,7 @@ GPUCHECK_EMBED(gpucheck_patches_image, GPUCHECK_PATCHES_FATBIN);
 namespace gpucheck::cuda {
 namespace {
 
-constexpr size_t kMaxKeptCubinBytes = 128 << 20;
+constexpr size_t kMaxKeptCubinBytes = 128 << 20;  // bounds the host memory that line tables take
 
 struct Patch {
   Sanitizer_InstructionId instruction;

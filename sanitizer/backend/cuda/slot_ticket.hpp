@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+
 #include "backend/cuda/waiting.hpp"
 
 namespace gpucheck::cuda {

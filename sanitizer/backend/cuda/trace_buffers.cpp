@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <utility>
-
 #include <cstring>
+#include <utility>
 
 #include "backend/cuda/context_scope.hpp"
 #include "backend/cuda/waiting.hpp"

@@ -1,9 +1,8 @@
 #include "backend/cuda/tracer.hpp"
 
 #include <algorithm>
-#include <utility>
-
 #include <cstring>
+#include <utility>
 
 #include "backend/cuda/job_runner.hpp"
 #include "backend/cuda/waiting.hpp"
@@ -13,7 +12,7 @@
 namespace gpucheck::cuda {
 namespace {
 
-constexpr std::chrono::milliseconds kGateLimit{200};
+constexpr std::chrono::milliseconds kGateLimit{200};  // its holder may be stuck behind a full queue
 constexpr const char* kBusyNote =
     "Some launches were not traced, because the device stayed busy with earlier work or a stream was being captured.";
 

@@ -2,10 +2,9 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <set>
 #include <shared_mutex>
-
-#include <map>
 
 #include "backend/cuda/kernels.hpp"
 #include "backend/cuda/patch_api.hpp"

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <atomic>
-#include <thread>
-
 #include <shared_mutex>
+#include <thread>
 
 #include "backend/cuda/driver.hpp"
 #include "engine/probes/backend.hpp"
@@ -39,8 +38,8 @@ class RelaxedCapture {
 // Spins on `ready`. Now and then it calls `query`, since work on a device that has failed never becomes ready.
 template <class Ready, class Query>
 bool spin_until(Seconds limit, Ready ready, Query query) {
-  constexpr Seconds kQueryPeriod{200e-6};
-  constexpr Seconds kBusySpell{20e-3};
+  constexpr Seconds kQueryPeriod{200e-6};  // rare enough not to slow other threads' calls
+  constexpr Seconds kBusySpell{20e-3};     // after this, a sleep adds little to the wait
   const auto start = Clock::now();
   for (Seconds next_query = kQueryPeriod; !ready();) {
     const Seconds waited = Clock::now() - start;

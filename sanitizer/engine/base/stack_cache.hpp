@@ -30,7 +30,7 @@ class StackCache {
   bool is_full() const { return runs_.size() > kMaxSlots; }
 
  private:
-  static constexpr size_t kMaxSlots = 1 << 21;
+  static constexpr size_t kMaxSlots = 1 << 21;  // 24 MiB for each thread at most
 
   // Slots with no fork between them lie side by side, so that their loads need not wait for each other.
   struct Node {

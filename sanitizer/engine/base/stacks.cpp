@@ -13,11 +13,11 @@
 namespace gpucheck {
 namespace {
 
-constexpr size_t kEngineFrames = 12;      // unwound on top of the depth that the user asked for
-constexpr int kFramePointerRegister = 6;  // rbp, as DWARF numbers it
-constexpr size_t kMaxCompletedStacks = 1 << 18;
-constexpr size_t kMaxWholeStacks = 1 << 16;
-constexpr ptrdiff_t kFramesKeptAtEntry = 6;  // static cudart counts as the program
+constexpr size_t kEngineFrames = 12;             // unwound on top of the depth that the user asked for
+constexpr int kFramePointerRegister = 6;         // rbp, as DWARF numbers it
+constexpr size_t kMaxCompletedStacks = 1 << 18;  // a few MiB for each thread
+constexpr size_t kMaxWholeStacks = 1 << 16;      // more sites than this come only of recursion
+constexpr ptrdiff_t kFramesKeptAtEntry = 6;      // static cudart counts as the program
 
 using Slot = StackCache::Slot;
 

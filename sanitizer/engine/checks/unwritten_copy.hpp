@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/format.h>
+
 #include <string>
 
 #include "engine/checks/checker.hpp"

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <array>
+#include <boost/mp11/algorithm.hpp>
 #include <utility>
 #include <vector>
 
-#include <array>
-#include <boost/mp11/algorithm.hpp>
 #include "engine/events/failure.hpp"
 #include "engine/events/faults.hpp"
 #include "engine/events/memory.hpp"

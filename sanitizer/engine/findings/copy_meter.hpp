@@ -11,7 +11,7 @@ namespace gpucheck {
 // for, and miss an asynchronous copy altogether, so some copies are timed on the device and stand for the rest.
 class CopyMeter {
  public:
-  static constexpr uint64_t kSmallBytes = 64 << 10;
+  static constexpr uint64_t kSmallBytes = 64 << 10;  // up to here, a copy's time hardly depends on its size
 
   bool wants_sample(uint64_t bytes) const {
     return !stopwatch_ && (calls() < kFirstSamples || calls() % kSamplePeriod == 0 || bytes >= kAlwaysSampledBytes);
@@ -59,9 +59,9 @@ class CopyMeter {
   }
 
  private:
-  static constexpr uint64_t kFirstSamples = 4;
-  static constexpr uint64_t kSamplePeriod = 64;
-  static constexpr uint64_t kAlwaysSampledBytes = 16 << 20;
+  static constexpr uint64_t kFirstSamples = 4;               // the very first copies are slower than the rest
+  static constexpr uint64_t kSamplePeriod = 64;              // each sample costs two calls to the driver
+  static constexpr uint64_t kAlwaysSampledBytes = 16 << 20;  // beside such a copy, those are free
 
   uint64_t calls() const { return priced_.calls + unpriced_.calls; }
 

@@ -10,8 +10,8 @@
 namespace gpucheck {
 namespace {
 
-constexpr size_t kSitesReported = 16;
-constexpr int kLargeSizeClass = 11;  // from 2 MiB
+constexpr size_t kSitesReported = 16;  // each brings its whole stack into the journal
+constexpr int kLargeSizeClass = 11;    // from 2 MiB
 
 int size_class(uint64_t bytes) { return std::max(static_cast<int>(std::bit_width(bytes)) / 2, 6); }
 

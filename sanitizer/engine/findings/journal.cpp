@@ -16,8 +16,8 @@
 namespace gpucheck {
 namespace {
 
-constexpr Seconds kReportLimit{5};
-constexpr Seconds kVerdictLimit{30};
+constexpr Seconds kReportLimit{5};    // the command may first have to read debug information
+constexpr Seconds kVerdictLimit{30};  // it must also have saved every report by then
 
 bool write_all(int file, std::span<const char> bytes) {
   while (!bytes.empty()) {

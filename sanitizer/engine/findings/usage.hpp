@@ -37,7 +37,7 @@ struct Advice {
 
 // The run in equal steps, which double in length whenever there are too many.
 struct History {
-  static constexpr size_t kMaxPoints = 256;
+  static constexpr size_t kMaxPoints = 256;  // enough for a chart
 
   struct Point {
     uint64_t memory = 0;

@@ -44,7 +44,7 @@ class AllocationMap {
   size_t size() const { return outer_.size() + blocks_.size(); }
 
  private:
-  static constexpr int kRecentBits = 11;
+  static constexpr int kRecentBits = 11;  // room for the buffers of one step
 
   AllocationsByAddress& level_of(const Allocation& allocation) {
     return allocation.allocator == Allocator::pool_block ? blocks_ : outer_;

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <string>
 #include <vector>
 
-#include <string>
 #include "engine/policy/policy.hpp"
 
 namespace gpucheck {

@@ -1,14 +1,13 @@
 // What the engine needs from a device, in terms that have no CUDA in them.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
-
-#include <array>
 
 #include "engine/base/clock.hpp"
 #include "engine/probes/scan.hpp"

@@ -1,4 +1,5 @@
 #include "engine/probes/poison_read.hpp"
+
 #include <algorithm>
 #include <array>
 

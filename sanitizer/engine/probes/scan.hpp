@@ -22,8 +22,8 @@ struct Job {
   CastPoison cast;  // a scan looks for this too
 };
 
-inline constexpr uint32_t kMaxJobs = 8;  // in one submission
-inline constexpr uint32_t kSampleWords = 1024;
+inline constexpr uint32_t kMaxJobs = 8;         // in one submission
+inline constexpr uint32_t kSampleWords = 1024;  // eight of the largest structs that are recognized
 inline constexpr uint64_t kChunkBytes = 16;
 
 struct ScanCounts {

@@ -1,8 +1,8 @@
 #include "intercept/cuda/allocating.hpp"
 
-#include <utility>
-
 #include <fmt/core.h>
+
+#include <utility>
 
 #include "backend/cuda/waiting.hpp"
 #include "intercept/pools/pool_adapter.hpp"

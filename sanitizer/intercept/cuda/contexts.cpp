@@ -17,8 +17,8 @@
 namespace gpucheck::cuda {
 namespace {
 
-constexpr std::chrono::milliseconds kCollectPeriod{20};
-constexpr Seconds kLastWait{5};
+constexpr std::chrono::milliseconds kCollectPeriod{20};  // prompt to a person, and no load
+constexpr Seconds kLastWait{5};                          // natively, the program would not wait at all
 
 constinit std::atomic<bool> profiler_wanted{false};
 constinit std::atomic<bool> tracer_loaded{false};

@@ -1,11 +1,11 @@
 // The process's CUDA contexts, from the driver's start to the program's exit.
 #pragma once
 
+#include <pthread.h>
+
 #include <map>
 #include <mutex>
 #include <vector>
-
-#include <pthread.h>
 
 #include "backend/cuda/context.hpp"
 #include "intercept/the_engine.hpp"

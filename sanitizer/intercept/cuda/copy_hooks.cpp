@@ -1,9 +1,8 @@
 // Copies, memsets, and the other calls that write memory from a stream.
 #include <fmt/core.h>
 
-#include <span>
-
 #include <cstring>
+#include <span>
 
 #include "backend/cuda/copy_descriptors.hpp"
 #include "intercept/cuda/driver_call.hpp"

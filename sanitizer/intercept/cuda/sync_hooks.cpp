@@ -9,7 +9,7 @@ namespace gpucheck::cuda {
 namespace {
 
 constexpr Waited::Kind kQuery = Waited::Kind::query;
-constexpr Seconds kLockLimit{0.5};
+constexpr Seconds kLockLimit{0.5};  // the stream stands still meanwhile
 
 template <Waited::Kind kKind>
 CUresult wait_for(Call& call, Awaited awaited) {

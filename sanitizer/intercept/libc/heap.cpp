@@ -16,10 +16,10 @@ constexpr uint64_t kEndBytes = 32 << 10;
 constexpr uint64_t kMaxWholeBytes = 16 << 20;
 constexpr int64_t kWholeFillCredit = 128 << 20;
 
-constexpr uint64_t kMinRecordedBytes = 64;
+constexpr uint64_t kMinRecordedBytes = 64;  // smaller blocks are seldom uploaded
 constexpr uint64_t kMinRecordedBytesLater = 1024;
 constexpr uint64_t kMinStackBytes = 256;
-constexpr int64_t kSmallStackCredit = 4096;
+constexpr int64_t kSmallStackCredit = 4096;  // unwinding takes microseconds, so only so many get a stack
 constexpr int64_t kLargeStackCredit = 65536;
 constexpr int kSlotBits = 12;
 constexpr Address kBusy = 1;

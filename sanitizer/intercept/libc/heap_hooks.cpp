@@ -14,7 +14,7 @@
 namespace gpucheck {
 namespace {
 
-constexpr Seconds kLockLimit{1};
+constexpr Seconds kLockLimit{1};  // far longer than any hook holds it
 
 constinit Next<void*(size_t)> next_malloc{"malloc"};
 constinit Next<void*(void*, size_t)> next_realloc{"realloc"};

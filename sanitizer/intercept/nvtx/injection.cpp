@@ -18,7 +18,7 @@ namespace {
 constexpr const char* kToolVariable = "NVTX_INJECTION64_PATH";
 constexpr const char* kNextToolVariable = "GPUCHECK_NEXT_NVTX_TOOL";
 constexpr size_t kMaxNameBytes = 256;
-constexpr size_t kMaxHandles = 1 << 16;
+constexpr size_t kMaxHandles = 1 << 16;  // a program may register a new string on every step
 // These libraries open ranges around their own functions, which say nothing that a stack does not.
 constexpr auto kLibraryDomains =
     std::to_array<std::string_view>({"CCCL", "NCCL", "cuBLAS", "cuDNN", "cuFFT", "cuSOLVER", "cuSPARSE"});

@@ -1,6 +1,7 @@
 #include "intercept/pools/pool_adapter.hpp"
 
 #include <fmt/format.h>
+
 #include <string>
 #include <utility>
 

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+
 #include <memory>
 #include <string_view>
 

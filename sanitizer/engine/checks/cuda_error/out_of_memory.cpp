@@ -1,6 +1,7 @@
 #include "engine/checks/cuda_error/out_of_memory.hpp"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <set>

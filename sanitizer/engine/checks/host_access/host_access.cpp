@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+
 #include <memory>
 
 #include "engine/checks/checker.hpp"
