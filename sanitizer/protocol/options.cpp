@@ -5,9 +5,7 @@
 #include <regex.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
-#include <vector>
 
 namespace gpucheck {
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
 #include "backend/cuda/driver.hpp"
+#include "engine/base/guarded.hpp"
 
 namespace gpucheck::cuda {
 
@@ -18,9 +18,7 @@ class GreenContexts {
 
   // Null unless `handle` is known to be green.
   CUcontext primary_of(CUcontext handle) {
-    const std::lock_guard lock(mutex_);
-    const auto known = primaries_.find(handle);
-    return known != primaries_.end() ? known->second : nullptr;
+    return primaries_.with([&](const auto& known) { return known.contains(handle) ? known.at(handle) : nullptr; });
   }
 
   // `handle` must be current.
@@ -29,19 +27,16 @@ class GreenContexts {
     CUgreenCtx green = nullptr;
     if (driver().cuStreamGetCtx_v2(CU_STREAM_LEGACY, &primary, &green) != CUDA_SUCCESS || green == nullptr)
       return nullptr;
-    const std::lock_guard lock(mutex_);
-    return primaries_[handle] = primary;
+    return primaries_.with([&](auto& known) { return known[handle] = primary; });
   }
 
   // After one was destroyed, when its handle may come back as another context's.
   void forget() {
-    const std::lock_guard lock(mutex_);
-    primaries_.clear();
+    primaries_.with([](auto& known) { known.clear(); });
   }
 
  private:
-  std::mutex mutex_;
-  std::map<CUcontext, CUcontext> primaries_;
+  Guarded<std::map<CUcontext, CUcontext>> primaries_;
 };
 
 inline bool is_default_stream(const void* stream) {

@@ -11,7 +11,6 @@
 
 #include "backend/cuda/embedded.hpp"
 #include "backend/cuda/tracer_library.hpp"
-#include "engine/base/cubin.hpp"
 #include "engine/base/hook_scope.hpp"
 #include "engine/base/real_symbols.hpp"
 

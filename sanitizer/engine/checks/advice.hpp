@@ -1,8 +1,6 @@
 // What the checks that give advice share: what it takes for a waste of time to be worth a word.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <optional>
 #include <string>

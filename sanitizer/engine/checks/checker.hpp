@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <memory>
 #include <string>
 
@@ -18,9 +20,11 @@ struct Checker : Listener {
   Check check;
 };
 
+using CheckMaker = std::shared_ptr<void> (*)(const Checker&);
+
 // The folder of each row in the table of checks defines this. It is not called for a check that is switched off.
 template <Check>
-std::shared_ptr<void> make_check(const Checker& checker);
+extern CheckMaker make_check;
 
 template <class OneCheck>
 std::shared_ptr<void> listening(const Checker& checker) {

@@ -44,6 +44,9 @@ class Reporter {
   uint64_t launches() const { return sink_.tally()[Counter::launches].load(std::memory_order_relaxed); }
   uint64_t count(Counter counter) { return sink_.tally()[counter].fetch_add(1, std::memory_order_relaxed) + 1; }
 
+  // For a launch that is made without the engine. `as` says how it was checked.
+  void count_launch(Counter as) { count(Counter::launches), count(as); }
+
   // Cheaper, for a counter that is only ever changed under the engine's lock.
   void count_under_lock(Counter counter) {
     Tally::Cell& cell = sink_.tally()[counter];

@@ -21,16 +21,11 @@ bool give_back_quarantine(Call& call) {
     return false;
   const MemoryChange change;
   const RelaxedCapture relaxed;
-  const std::vector<Address> released =
-      call.engine
-          .tell(QuarantineGivesWay{
-              [context](const Allocation& buffer, const void* /*lane*/) { return buffer.backend == context; }})
-          .to_free;
-  for (const Address address : released) driver().cuMemFree(address);
+  if (!empty_quarantine(call.engine, *context)) return false;
   // A pool returns its spare memory to the device only at a synchronization.
   const std::shared_lock no_capture_begins(capture_gate);
-  if (captures == 0 && !released.empty()) driver().cuCtxSynchronize();
-  return !released.empty();
+  if (captures == 0) driver().cuCtxSynchronize();
+  return true;
 }
 
 std::string describe_request(uint64_t bytes) {
@@ -65,6 +60,15 @@ CUresult allocate(Call& call, uint64_t bytes, uint64_t& red_zone, const std::fun
 CUresult allocate(Call& call, uint64_t bytes) {
   uint64_t no_red_zone = 0;
   return allocate(call, bytes, no_red_zone, [&](uint64_t /*red_zone*/) { return call.forward(); });
+}
+
+bool empty_quarantine(Engine& engine, const Context& context, bool in_streams_too) {
+  const auto leaves = [&](const Allocation& buffer, const void* lane) {
+    return buffer.backend == &context && (lane == nullptr || in_streams_too);
+  };
+  const std::vector<Address> released = engine.tell(QuarantineGivesWay{leaves}).to_free;
+  for (const Address address : released) driver().cuMemFree(address);
+  return !released.empty();
 }
 
 void add_with_blocking_fill(Call& call, Context& context, const Allocation& buffer) {

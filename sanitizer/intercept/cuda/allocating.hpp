@@ -17,6 +17,9 @@ inline constinit thread_local std::pair<Address, uint64_t> latest_allocation;
 // For a call whose size cannot be changed.
 CUresult allocate(Call& call, uint64_t bytes);
 
+// Frees what the quarantine holds of `context`, which must be idle and current. True if that was anything.
+bool empty_quarantine(Engine& engine, const Context& context, bool in_streams_too = true);
+
 // For memory that is about to be handed to the program for use on any stream.
 void add_with_blocking_fill(Call& call, Context& context, const Allocation& buffer);
 

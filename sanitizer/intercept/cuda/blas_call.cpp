@@ -5,7 +5,6 @@
 #include "engine/base/hash.hpp"
 #include "engine/base/real_symbols.hpp"
 #include "intercept/cuda/queues.hpp"
-#include "intercept/the_engine.hpp"
 
 namespace gpucheck::cuda {
 namespace {

@@ -1,5 +1,5 @@
 // The ends of contexts and modules, and the variables that modules hold.
-#include "intercept/cuda/driver_call.hpp"
+#include "intercept/cuda/allocating.hpp"
 
 namespace gpucheck::cuda {
 namespace {
@@ -21,18 +21,12 @@ Context* primary_of(CUdevice device) {
   return known_context(primaries().with([&](auto& handles) { return handles[device]; }));
 }
 
-// Stream-ordered memory outlives its context, so what the quarantine holds of it must really be freed.
-void empty_quarantine(Call& call, Context& context) {
-  const auto is_owned = [&](const Allocation& buffer, const void*) { return buffer.backend == &context; };
-  const ContextScope scope(context.handle());
-  const QuarantineGivesWay released = call.engine.tell(QuarantineGivesWay{is_owned});
-  for (const Address address : released.to_free) driver().cuMemFree(address);
-}
-
 CUresult end_context(Call& call, Context* context) {
   if (context == nullptr) return call.forward();
   Contexts::get().settle(*context);
-  empty_quarantine(call, *context);
+  // Stream-ordered memory outlives its context, so what the quarantine holds of it must really be freed.
+  if (const ContextScope scope(context->handle()); call.engine.lock_free.has_quarantine)
+    empty_quarantine(call.engine, *context);
   const CUresult status = call.forward();
   if (status == CUDA_SUCCESS) Contexts::get().destroyed(*context, call.stack());
   return status;

@@ -41,10 +41,7 @@ void* real_driver_function(Hook& hook, const void* caller) {
 
 CUresult forward_unchecked_launch(Call& call) {
   const CUresult status = call.forward();
-  if (status == CUDA_SUCCESS) {
-    call.engine.reporter.count(Counter::launches);
-    call.engine.reporter.count(Counter::launches_skipped);
-  }
+  if (status == CUDA_SUCCESS) call.engine.reporter.count_launch(Counter::launches_skipped);
   return status;
 }
 

@@ -1,6 +1,6 @@
 // Frees, and the calls that must not find their memory still in the quarantine.
 #include "backend/cuda/waiting.hpp"
-#include "intercept/cuda/driver_call.hpp"
+#include "intercept/cuda/allocating.hpp"
 
 namespace gpucheck::cuda {
 namespace {
@@ -122,11 +122,7 @@ CUresult get_memory_info(Call& call, size_t* /*free_bytes*/, size_t* /*total_byt
   if (context != nullptr && Context::Idle(*context).wait(Seconds{1e-3})) {
     const MemoryChange change;
     const RelaxedCapture relaxed;
-    const auto leaves = [&](const Allocation& buffer, const void* lane) {
-      return lane == nullptr && buffer.backend == context;
-    };
-    const QuarantineGivesWay released = call.engine.tell(QuarantineGivesWay{leaves});
-    for (const Address address : released.to_free) driver().cuMemFree(address);
+    empty_quarantine(call.engine, *context, false);
   }
   return call.forward();
 }

@@ -195,8 +195,7 @@ CUresult launch_graph(Call& call, CUgraphExec exec, CUstream stream) {
 
   CUresult status = CUDA_SUCCESS;
   if (!model) {
-    engine.reporter.count(Counter::launches);
-    engine.reporter.count(Counter::launches_skipped);
+    engine.reporter.count_launch(Counter::launches_skipped);
     engine.tell(HostWork{HostWork::Kind::graph, queue});
     status = forward_unpatched(call);
   } else {

@@ -123,8 +123,7 @@ CUresult launch(Call& call, CUfunction handle, const Geometry& geometry, CUstrea
   KernelLauncher launcher(call, *context, kernel, stream, geometry.shared_bytes != 0);
   if (launches_covered_as && !captured) {
     launcher.run();
-    engine.reporter.count(Counter::launches);
-    engine.reporter.count(*launches_covered_as);
+    engine.reporter.count_launch(*launches_covered_as);
     return launcher.status;
   }
 
@@ -184,9 +183,7 @@ CUresult launch_grid(Call& call, CUfunction kernel, int width, int height, Strea
 CUresult launch_one_block(Call& call, CUfunction kernel) { return launch_grid(call, kernel, 1, 1); }
 
 CUresult launch_on_many_devices(Call& call, CUDA_LAUNCH_PARAMS* /*launches*/, unsigned /*count*/, unsigned /*flags*/) {
-  Engine& engine = use_engine();
-  engine.reporter.count(Counter::launches);
-  engine.reporter.count(Counter::launches_skipped);
+  use_engine().reporter.count_launch(Counter::launches_skipped);
   const CUresult status = call.forward();
   if (Call::is_own_failure(status)) call.engine.tell(call.failure(Failure::Kind::launch, status));
   return status;

@@ -21,40 +21,33 @@ struct VirtualMemory {
     const Stack* stack;
   };
 
-  std::mutex mutex;
   std::map<MemoryHandle, std::shared_ptr<Physical>> created;
   std::map<Address, Mapping> awaiting_access;
 };
 
-VirtualMemory& virtual_memory() {
-  static auto* const memory = new VirtualMemory;
+Guarded<VirtualMemory>& virtual_memory() {
+  static auto* const memory = new Guarded<VirtualMemory>;
   return *memory;
 }
 
 CUresult create(Call& call, MemoryHandle* handle, size_t bytes, const CUmemAllocationProp* properties,
                 unsigned long long /*flags*/) {
   const CUresult status = allocate(call, bytes);
-  const std::lock_guard lock(virtual_memory().mutex);
-  if (status == CUDA_SUCCESS) {
-    virtual_memory().created[*handle] = std::make_shared<VirtualMemory::Physical>(properties->location);
-  }
+  if (status != CUDA_SUCCESS) return status;
+  const auto physical = std::make_shared<VirtualMemory::Physical>(properties->location);
+  virtual_memory().with([&](VirtualMemory& memory) { memory.created[*handle] = physical; });
   return status;
 }
 
 CUresult release(Call& call, MemoryHandle handle) {
-  {
-    const std::lock_guard lock(virtual_memory().mutex);
-    virtual_memory().created.erase(handle);
-  }
+  virtual_memory().with([&](VirtualMemory& memory) { memory.created.erase(handle); });
   return call.forward();
 }
 
 CUresult share_physical(Call& call, MemoryHandle handle) {
-  {
-    const std::lock_guard lock(virtual_memory().mutex);
-    const auto found = virtual_memory().created.find(handle);
-    if (found != virtual_memory().created.end()) found->second->untouched = false;
-  }
+  virtual_memory().with([&](VirtualMemory& memory) {
+    if (memory.created.contains(handle)) memory.created[handle]->untouched = false;
+  });
   return call.forward();
 }
 
@@ -80,23 +73,22 @@ CUresult map(Call& call, CUdeviceptr address, size_t bytes, size_t /*offset*/, M
              unsigned long long /*flags*/) {
   const CUresult status = call.forward();
   if (status != CUDA_SUCCESS) return status;
-  const Stack* stack = call.stack();
-  const std::lock_guard lock(virtual_memory().mutex);
-  const auto found = virtual_memory().created.find(handle);
-  const auto physical = found != virtual_memory().created.end() ? found->second : nullptr;
-  if (physical && ++physical->mappings > 1) physical->untouched = false;
-  virtual_memory().awaiting_access[address] = {bytes, physical, stack};
+  virtual_memory().with([&, stack = call.stack()](VirtualMemory& memory) {
+    const auto physical = memory.created.contains(handle) ? memory.created[handle] : nullptr;
+    if (physical && ++physical->mappings > 1) physical->untouched = false;
+    memory.awaiting_access[address] = {bytes, physical, stack};
+  });
   return status;
 }
 
 std::vector<std::pair<Address, VirtualMemory::Mapping>> take_mappings(Address address, size_t bytes) {
-  const std::lock_guard lock(virtual_memory().mutex);
-  auto& waiting = virtual_memory().awaiting_access;
-  const auto first = waiting.lower_bound(address);
-  const auto last = waiting.lower_bound(address + bytes);
-  std::vector<std::pair<Address, VirtualMemory::Mapping>> taken(first, last);
-  waiting.erase(first, last);
-  return taken;
+  return virtual_memory().with([&](VirtualMemory& memory) {
+    auto& waiting = memory.awaiting_access;
+    const auto first = waiting.lower_bound(address), last = waiting.lower_bound(address + bytes);
+    std::vector<std::pair<Address, VirtualMemory::Mapping>> taken(first, last);
+    waiting.erase(first, last);
+    return taken;
+  });
 }
 
 CUresult set_access(Call& call, CUdeviceptr address, size_t bytes, const CUmemAccessDesc* grants, size_t count) {

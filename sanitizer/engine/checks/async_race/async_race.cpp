@@ -1,5 +1,3 @@
-#include <memory>
-
 #include "engine/checks/async_race/host_copies.hpp"
 
 namespace gpucheck {
@@ -47,8 +45,6 @@ struct AsyncRace : Checker {
 }  // namespace
 
 template <>
-std::shared_ptr<void> make_check<"async-race"_check>(const Checker& checker) {
-  return listening<AsyncRace>(checker);
-}
+CheckMaker make_check<"async-race"_check> = listening<AsyncRace>;
 
 }  // namespace gpucheck

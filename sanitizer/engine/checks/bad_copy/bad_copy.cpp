@@ -1,7 +1,4 @@
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <memory>
 
 #include "engine/checks/checker.hpp"
 
@@ -55,8 +52,6 @@ struct BadCopy : Checker {
 }  // namespace
 
 template <>
-std::shared_ptr<void> make_check<"bad-copy"_check>(const Checker& checker) {
-  return listening<BadCopy>(checker);
-}
+CheckMaker make_check<"bad-copy"_check> = listening<BadCopy>;
 
 }  // namespace gpucheck

@@ -1,6 +1,3 @@
-#include <fmt/format.h>
-
-#include <memory>
 #include <string_view>
 
 #include "engine/checks/checker.hpp"
@@ -69,8 +66,6 @@ struct WrongFree : Checker {
 }  // namespace
 
 template <>
-std::shared_ptr<void> make_check<"bad-free"_check>(const Checker& checker) {
-  return listening<WrongFree>(checker);
-}
+CheckMaker make_check<"bad-free"_check> = listening<WrongFree>;
 
 }  // namespace gpucheck

@@ -1,10 +1,6 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cstdlib>
-#include <memory>
 #include <optional>
-#include <string>
 #include <utility>
 #include <vector>
 
@@ -139,8 +135,6 @@ struct CudaError : Checker {
 }  // namespace
 
 template <>
-std::shared_ptr<void> make_check<"cuda-error"_check>(const Checker& checker) {
-  return listening<CudaError>(checker);
-}
+CheckMaker make_check<"cuda-error"_check> = listening<CudaError>;
 
 }  // namespace gpucheck

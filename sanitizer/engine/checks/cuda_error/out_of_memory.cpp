@@ -1,11 +1,8 @@
 #include "engine/checks/cuda_error/out_of_memory.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
-#include <string>
 #include <utility>
 #include <vector>
 

@@ -1,7 +1,3 @@
-#include <fmt/format.h>
-
-#include <memory>
-
 #include "engine/checks/checker.hpp"
 
 namespace gpucheck {
@@ -20,8 +16,6 @@ struct DeviceMemoryOnHost : Checker {
 }  // namespace
 
 template <>
-std::shared_ptr<void> make_check<"host-access"_check>(const Checker& checker) {
-  return listening<DeviceMemoryOnHost>(checker);
-}
+CheckMaker make_check<"host-access"_check> = listening<DeviceMemoryOnHost>;
 
 }  // namespace gpucheck

@@ -1,8 +1,3 @@
-#include <fmt/format.h>
-
-#include <memory>
-#include <string>
-
 #include "engine/checks/checker.hpp"
 
 namespace gpucheck {
@@ -45,8 +40,6 @@ struct HostPointer : Checker {
 }  // namespace
 
 template <>
-std::shared_ptr<void> make_check<"host-pointer"_check>(const Checker& checker) {
-  return listening<HostPointer>(checker);
-}
+CheckMaker make_check<"host-pointer"_check> = listening<HostPointer>;
 
 }  // namespace gpucheck

@@ -1,8 +1,5 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
-#include <memory>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
@@ -160,8 +157,6 @@ struct Leak : Checker {
 }  // namespace
 
 template <>
-std::shared_ptr<void> make_check<"leak"_check>(const Checker& checker) {
-  return listening<Leak>(checker);
-}
+CheckMaker make_check<"leak"_check> = listening<Leak>;
 
 }  // namespace gpucheck

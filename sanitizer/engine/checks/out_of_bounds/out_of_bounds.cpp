@@ -1,8 +1,4 @@
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <memory>
-#include <string>
 #include <string_view>
 
 #include "engine/checks/checker.hpp"
@@ -69,8 +65,6 @@ struct OutOfBounds : Checker {
 }  // namespace
 
 template <>
-std::shared_ptr<void> make_check<"out-of-bounds"_check>(const Checker& checker) {
-  return listening<OutOfBounds>(checker);
-}
+CheckMaker make_check<"out-of-bounds"_check> = listening<OutOfBounds>;
 
 }  // namespace gpucheck

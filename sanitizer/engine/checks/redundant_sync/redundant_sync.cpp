@@ -1,9 +1,6 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <map>
-#include <memory>
 #include <optional>
 #include <utility>
 
@@ -183,8 +180,6 @@ struct RedundantSync : Checker {
 }  // namespace
 
 template <>
-std::shared_ptr<void> make_check<"redundant-sync"_check>(const Checker& checker) {
-  return listening<RedundantSync>(checker);
-}
+CheckMaker make_check<"redundant-sync"_check> = listening<RedundantSync>;
 
 }  // namespace gpucheck

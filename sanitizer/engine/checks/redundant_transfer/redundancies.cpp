@@ -1,7 +1,5 @@
 #include "engine/checks/redundant_transfer/redundancies.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <string_view>
 #include <utility>

@@ -1,7 +1,4 @@
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <memory>
 #include <optional>
 #include <set>
 #include <span>
@@ -201,8 +198,6 @@ struct RedundantTransfer : Checker {
 }  // namespace
 
 template <>
-std::shared_ptr<void> make_check<"redundant-transfer"_check>(const Checker& checker) {
-  return listening<RedundantTransfer>(checker);
-}
+CheckMaker make_check<"redundant-transfer"_check> = listening<RedundantTransfer>;
 
 }  // namespace gpucheck

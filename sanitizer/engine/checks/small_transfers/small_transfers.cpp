@@ -1,6 +1,3 @@
-#include <fmt/format.h>
-
-#include <memory>
 #include <optional>
 #include <string_view>
 #include <unordered_map>
@@ -82,8 +79,6 @@ struct SmallTransfers : Checker {
 }  // namespace
 
 template <>
-std::shared_ptr<void> make_check<"small-transfers"_check>(const Checker& checker) {
-  return listening<SmallTransfers>(checker);
-}
+CheckMaker make_check<"small-transfers"_check> = listening<SmallTransfers>;
 
 }  // namespace gpucheck

@@ -1,5 +1,3 @@
-#include <memory>
-
 #include "engine/checks/unwritten_copy.hpp"
 
 namespace gpucheck {
@@ -17,8 +15,6 @@ struct UninitDownload : Checker {
 }  // namespace
 
 template <>
-std::shared_ptr<void> make_check<"uninit-download"_check>(const Checker& checker) {
-  return listening<UninitDownload>(checker);
-}
+CheckMaker make_check<"uninit-download"_check> = listening<UninitDownload>;
 
 }  // namespace gpucheck

@@ -1,8 +1,4 @@
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <memory>
-#include <string>
 
 #include "engine/checks/checker.hpp"
 
@@ -94,8 +90,6 @@ struct UninitRead : Checker {
 }  // namespace
 
 template <>
-std::shared_ptr<void> make_check<"uninit-read"_check>(const Checker& checker) {
-  return listening<UninitRead>(checker);
-}
+CheckMaker make_check<"uninit-read"_check> = listening<UninitRead>;
 
 }  // namespace gpucheck

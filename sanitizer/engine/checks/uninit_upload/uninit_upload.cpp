@@ -1,4 +1,3 @@
-#include <memory>
 #include <vector>
 
 #include "engine/checks/unwritten_copy.hpp"
@@ -18,8 +17,6 @@ struct UninitUpload : Checker {
 }  // namespace
 
 template <>
-std::shared_ptr<void> make_check<"uninit-upload"_check>(const Checker& checker) {
-  return listening<UninitUpload>(checker);
-}
+CheckMaker make_check<"uninit-upload"_check> = listening<UninitUpload>;
 
 }  // namespace gpucheck

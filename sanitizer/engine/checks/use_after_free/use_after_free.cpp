@@ -1,7 +1,4 @@
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <memory>
 
 #include "engine/checks/checker.hpp"
 
@@ -64,8 +61,6 @@ struct UseAfterFree : Checker {
 }  // namespace
 
 template <>
-std::shared_ptr<void> make_check<"use-after-free"_check>(const Checker& checker) {
-  return listening<UseAfterFree>(checker);
-}
+CheckMaker make_check<"use-after-free"_check> = listening<UseAfterFree>;
 
 }  // namespace gpucheck
