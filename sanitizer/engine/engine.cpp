@@ -11,15 +11,16 @@
 #include "engine/policy/launches.hpp"
 #include "engine/policy/operations.hpp"
 #include "engine/policy/products.hpp"
+#include "engine/policy/sleep.hpp"
 #include "engine/probes/unwritten.hpp"
 
 namespace gpucheck {
 
 struct Engine::Policies {
   explicit Policies(const Policy& shared) : policy(shared) {
-    std::apply(
-        [&](auto&... each) { (policy.events.add(each), ...); },
-        std::tie(summary, flights, tripwires, allocations, frees, streams, copies, operations, products, launches));
+    std::apply([&](auto&... each) { (policy.events.add(each), ...); },
+               std::tie(summary, flights, tripwires, allocations, frees, streams, copies, operations, products,
+                        launches, sleep));
   }
 
   Policy policy;
@@ -33,6 +34,7 @@ struct Engine::Policies {
   Operations operations{policy, streams};
   Products products{policy};
   Launches launches{policy, streams, flights, summary};
+  Sleep sleep{policy};
 };
 
 Engine::Core::Core(Engine& engine, AddressSpace& addresses)
@@ -141,10 +143,11 @@ std::optional<Allocation> Engine::try_find(Seconds limit, Address address, bool 
 }
 
 std::optional<Allocation> Engine::locate(Address address) {
-  return core_.with([&](Core& core) {
-    const AllocationPtr buffer = core.model.locate(address);
-    return buffer ? std::optional(*buffer) : std::nullopt;
+  std::optional<Allocation> found;
+  run([&](Core& core) {
+    if (const AllocationPtr buffer = core.model.locate(address)) found = *buffer;
   });
+  return found;
 }
 
 uint64_t Engine::unwritten_bytes(const Extent& extent, Queue queue) {
@@ -166,6 +169,7 @@ bool Engine::affords(Budget::Turn& turn, Seconds cost) {
 
 void Engine::before_fork() {
   core_.before_fork();
+  lock_free.sleep.blocks.before_fork();
   stacks.mutex().lock();
   reporter.mutex().lock();
 }
@@ -173,6 +177,7 @@ void Engine::before_fork() {
 void Engine::after_fork() {
   reporter.mutex().unlock();
   stacks.mutex().unlock();
+  lock_free.sleep.blocks.after_fork();
   core_.after_fork();
 }
 

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "engine/base/guarded.hpp"
@@ -56,7 +57,8 @@ class Engine {
 
   // Gives what `read` makes of the model.
   auto look(auto&& read) {
-    return core_.with([&](const Core& core) { return read(core.model); });
+    Probes::Requests none;
+    return core_.with([&](Core& core) { return enter(core, none), read(std::as_const(core.model)); });
   }
 
   // What is on record at `address`, or nothing, also if the lock stayed busy for `limit`.
@@ -100,14 +102,19 @@ class Engine {
   // Plans under the lock, and then executes and commits each probe that the plan asked for.
   void run(auto&& plan) {
     Probes::Requests requests;
-    core_.with([&](Core& core) { core.probes.note_in(requests), plan(core); });
+    core_.with([&](Core& core) { enter(core, requests), plan(core); });
     if (!requests.empty()) carry_out(requests);
   }
 
  private:
+  void enter(Core& core, Probes::Requests& requests) {
+    core.probes.note_in(requests);
+    if (lock_free.sleep.needs_catch_up) core.events.publish(CatchUp{});
+  }
+
   bool try_run(Seconds limit, auto&& plan) {
     Probes::Requests requests;
-    const bool has_run = core_.try_with(limit, [&](Core& core) { core.probes.note_in(requests), plan(core); });
+    const bool has_run = core_.try_with(limit, [&](Core& core) { enter(core, requests), plan(core); });
     if (!has_run) reporter.count(Counter::calls_unchecked);
     carry_out(requests);
     return has_run;

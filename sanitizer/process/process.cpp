@@ -93,6 +93,7 @@ void after_fork_in_child() {
   after_fork();
   the_journal().detach();
   the_engine().reporter.forget();
+  the_engine().lock_free.sleep.needs_catch_up = false;  // that is the parent's to count
   the_engine().tell(Forked{});
   driver_lookup = nullptr;
 }

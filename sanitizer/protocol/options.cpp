@@ -229,7 +229,7 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
      [](const Options& o) { return std::string(kTraceNames[static_cast<size_t>(o.trace)]); }},
     text_option<&Options::trace_all_from>("trace-all-from", "LAUNCH|NVTX_RANGE",
                                           "Trace every launch from this number on, or once this range is entered."),
-    {"budget", "PERCENT", "The share of wall time spent on checking repeated work again.",
+    {"budget", "PERCENT", "The share of wall time that a steady loop spends on being checked again.",
      [](Options& o, std::string_view v) { o.budget = number("budget", v, 0.0, 100.0, "a percentage", "%") / 100; },
      [](const Options& o) { return fmt::format("{:.12g}", o.budget * 100); }},
     {"quarantine", "MIB", "How much freed device memory is held back to catch later uses.",

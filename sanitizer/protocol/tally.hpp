@@ -36,6 +36,9 @@ enum class Counter {
   calls_unchecked,
   devices_unchecked,
   records_lost,
+  steady_microseconds,
+  asleep_microseconds,
+  checking_microseconds,
 };
 
 struct CounterInfo {
@@ -84,6 +87,11 @@ inline constexpr auto kCounters = std::to_array<CounterInfo>({
      "Devices that could not be checked"},
     {Counter::records_lost, "records_lost", "Findings and other records that a process could not write.",
      "Records that could not be written"},
+    {Counter::steady_microseconds, "steady_microseconds",
+     "The time since the run became long enough for the engine to sleep."},
+    {Counter::asleep_microseconds, "asleep_microseconds", "The part of that time for which it slept."},
+    {Counter::checking_microseconds, "checking_microseconds",
+     "An estimate of the part that went to its bookkeeping, fills, scans and repeated traces."},
 });
 
 inline constexpr size_t kMaxFindings = 4096;  // each has a counter in the mapped file

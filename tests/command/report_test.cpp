@@ -229,4 +229,12 @@ TEST_CASE("The summary says what was not checked", "[text]") {
         "  Kernels were not traced: no library.\n"
         "  A note.\n"
         "  The program was killed by signal 9 (Killed).\n");
+
+  report.coverage[Counter::launches_skipped] = 1080;
+  report.coverage[Counter::steady_microseconds] = 10'000'000;
+  report.coverage[Counter::asleep_microseconds] = 9'600'000;
+  report.coverage[Counter::checking_microseconds] = 170'000;
+  CHECK(summary_text(report, kPlain)
+            .find("  Checking:    about 1.7% of the steady run, 4% of it awake; 10% of all launches checked\n") !=
+        std::string::npos);
 }

@@ -37,7 +37,7 @@ set_target_properties(engine_tests PROPERTIES UNITY_BUILD ON)
 set_target_properties(engine_tests plain_subject linked_subject PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 
-foreach(group core memory copies launches libraries errors races advice process products switches threads)
+foreach(group core memory copies launches libraries errors races advice process products switches sleep threads)
   add_test(NAME engine.${group} COMMAND engine_tests "[${group}]")
   set_tests_properties(engine.${group} PROPERTIES TIMEOUT 300)
 endforeach()

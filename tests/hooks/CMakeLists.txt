@@ -12,6 +12,6 @@ target_link_options(hooks_driver PRIVATE LINKER:-Bsymbolic)
 
 add_executable(hooks_subject subject.cpp)
 target_compile_options(hooks_subject PRIVATE -O0)
-target_link_libraries(hooks_subject PRIVATE hooks_driver)
+target_link_libraries(hooks_subject PRIVATE hooks_driver gpucheck::api)
 add_test(NAME hooks COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/hooks_test.py"
   $<TARGET_FILE:gpucheck_command> $<TARGET_FILE:hooks_subject>)

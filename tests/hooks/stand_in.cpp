@@ -143,6 +143,10 @@ CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) {
   return std::memset(view(to), value, bytes), kOk;
 }
 
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream) {
+  return std::memset(view(to), value, bytes), kOk;
+}
+
 CUresult cuModuleLoadData(CUmodule* module, const void*) { return make(module); }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char*) {
   return *function = reinterpret_cast<CUfunction>(&jobs_kernel), kOk;

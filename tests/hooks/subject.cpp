@@ -1,5 +1,6 @@
 // Faults made through the driver's API, each with its correct twin. Without arguments it lists them, with what each is
 // to be reported as. Usage: subject [NAME faulty|fixed]
+#include <gpucheck/gpucheck.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -69,6 +70,19 @@ void refill_after(void (*wait)(CUstream)) {
 }
 
 CUevent recorded_on(CUstream stream, CUevent event = new_event()) { return cuEventRecord(event, stream), event; }
+
+// Goes on until the engine sleeps, and then with the fault until that is found.
+void long_loop(void (*step)(CUdeviceptr data, bool is_faulty)) {
+  const Buffer data;
+  const auto counts = [](const char* counter) { return gpucheck_counter(counter) != 0; };
+  // A sleep is counted when it ends, so the next one has begun after another watch.
+  constexpr int kPastWatch = 10'000;
+  for (int late = 0; faulty ? !counts("errors") : late < 2 * kPastWatch; late += counts("asleep_microseconds") ? 1 : 0)
+    step(data, faulty && late >= kPastWatch);
+}
+
+bool strays = false;
+StandInKernel touch{"touch", [](float* data) { return data[strays ? kCount : 0] = 2, CUDA_SUCCESS; }};
 
 struct Scenario {
   std::string_view name;
@@ -221,6 +235,19 @@ const Scenario kScenarios[] = {
      [] {
        launch(faulty ? crash : fill, Buffer());
        cuCtxSynchronize();
+     }},
+    {"asleep_overrun", "out-of-bounds",
+     [] { long_loop([](CUdeviceptr data, bool is_faulty) { strays = is_faulty, launch(touch, data); }); }},
+    {"asleep_memset", "bad-copy",
+     [] {
+       long_loop(
+           [](CUdeviceptr data, bool is_faulty) { cuMemsetD8Async(data + kBytes - 4, 0, is_faulty ? 8 : 4, nullptr); });
+     }},
+    {"asleep_launch_fails", "cuda-error",
+     [] {
+       long_loop([](CUdeviceptr data, bool is_faulty) {
+         if (launch(touch, data, nullptr, is_faulty ? 2048 : 256) != CUDA_SUCCESS) cuMemcpy(at(host.data()), data, 4);
+       });
      }},
     {"never_freed", "leak",
      [] {

@@ -206,6 +206,14 @@ const Stack* StackTable::merge(const Stack& native, const Stack* client) {
   return store(std::move(frames));
 }
 
+const Stack* StackTable::common_part(const Stack* first, const Stack* second) {
+  if (first == second) return first;
+  const auto parted = std::ranges::mismatch(first->frames, second->frames).in1;
+  if (parted == first->frames.end()) return first;
+  const std::lock_guard lock(mutex_);
+  return store({first->frames.begin(), parted});
+}
+
 const Stack* StackTable::store(std::vector<Frame> frames) {
   // Recursion makes a new stack of each path, and everything else is kept by stack.
   if (stacks_.size() >= kMaxWholeStacks && !stacks_.contains(frames)) {

@@ -72,6 +72,15 @@ class StackTable {
   // those of the call that the thread works for.
   const Stack* complete(const Stack* native);
 
+  // A hash of the interpreter's innermost frames on this thread, or 0.
+  uint64_t glance(size_t depth) const {
+    const Interpreter* interpreter = interpreter_;
+    return interpreter != nullptr ? interpreter->fingerprint(depth) : 0;
+  }
+
+  // The inner frames that both have.
+  const Stack* common_part(const Stack* first, const Stack* second);
+
   // After a library was unloaded, when another may take its addresses.
   void forget_addresses() { ++unloads_; }
 

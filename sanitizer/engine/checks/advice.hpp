@@ -75,6 +75,12 @@ struct SiteSpan {
   std::vector<std::string> ranges;
 };
 
+// For advice whose count and cost were scaled up from some of a site's calls.
+inline void note_scaling(Advice& advice, uint64_t examined, uint64_t calls) {
+  if (examined < calls)
+    advice.finding.notes.push_back(fmt::format("The figures are scaled from {} of its {} calls.", examined, calls));
+}
+
 // An error if the calling thread is in a range that forbids transfers. `what` happened there.
 void enforce_transfer_guard(const Checker& check, const Stack* stack, auto what) {
   const Ranges ranges = current_ranges();

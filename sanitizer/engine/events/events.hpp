@@ -8,6 +8,7 @@
 #include "engine/events/failure.hpp"
 #include "engine/events/faults.hpp"
 #include "engine/events/memory.hpp"
+#include "engine/events/sleep.hpp"
 
 namespace gpucheck {
 
@@ -62,6 +63,6 @@ using Events =
                CopyFault, HostAccess, ClosedPageTouched, PoisonUploaded, PoisonDownloaded, PoisonInOperand,
                PoisonInTensorMap, Rewritten, RedZoneChanged, FreedMemoryChanged, Failure, Aftermath, DeviceFailed,
                DeviceSettled, ContextEnded, ContextEnding, ProgramBegins, ProgramEnds, Forked, UsageWanted,
-               AdviceWanted, DuplicatesWanted>;
+               AdviceWanted, DuplicatesWanted, Alerted, WatchEnds, CatchUp, FellAsleep, WorkMissed>;
 
 }  // namespace gpucheck

@@ -130,6 +130,13 @@ struct Allocation {
     return contents.wrote(std::max(written.address, address) - address, to - address, bytes);
   }
 
+  // By work that the engine sleeps through.
+  void may_be_used_unseen() {
+    contents.maybe_written();
+    contents.cast = {};
+    used_launch = UINT64_MAX;
+  }
+
   void note_cast_poison(const CastPoison& made, Stamp cast) {
     if (!is_checked) return;
     contents.poison_moved_in();

@@ -24,6 +24,7 @@ class KernelRoom {
 
   // The program has talked to a running kernel, so its next launch may also overtake a job of ours and shut it out.
   void kernel_was_signalled() { kernels_wait_for_host_ = true; }
+  bool has_kernels_that_wait() const { return kernels_wait_for_host_; }
 
   // For the stream of `work`. A kernel of the program's own that was queued there since shows that it expects room.
   bool is_certain(const Order& order, const Backend& backend, Stamp work) const {

@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "engine/model/address_filter.hpp"
+#include "engine/model/sleep_state.hpp"
 #include "engine/probes/wait_limit.hpp"
 
 namespace gpucheck {
@@ -27,6 +28,7 @@ struct LockFree {
   std::atomic<uint64_t> untold_waits{0};    // after one, no earlier copy can be said to race with the host
   WaitLimit waits;
   AddressFilter tracked;
+  SleepState sleep;
 
   // Pages that are closed to the CPU: each run's begin, and its end or 0.
   std::atomic<bool> has_ever_closed_pages{false};

@@ -33,6 +33,12 @@ struct Place {
   Space space() const { return allocation ? allocation->space : Space::pageable; }
 };
 
+enum class Alertness {
+  watching,
+  drowsy,  // it sees every call, but queues no more fills
+  asleep,
+};
+
 // The facts about the program that any check may need. Policies change them, and checks only read them.
 struct Model {
   Model(AddressSpace& addresses, AddressFilter& filter) : addresses(addresses), allocations(filter) {}
@@ -77,6 +83,7 @@ struct Model {
   AllocationMap allocations;
   Order order;
   KernelRoom room;
+  Alertness alertness = Alertness::watching;
   uint64_t unseen_work = 0;  // counts the launches that may have read memory besides their arguments
 };
 

@@ -44,6 +44,7 @@ uint32_t Order::index_of(Queue queue) {
 Stamp Order::issue(Queue queue) {
   const uint32_t index = index_of(queue);
   Stream& stream = streams_[index];
+  if (!joined_.empty()) merge(stream.seen, joined_);
   if (stream.kind != StreamKind::independent) {
     const StreamKind partner = stream.kind == StreamKind::legacy ? StreamKind::blocking : StreamKind::legacy;
     for (uint32_t other = 0; other < streams_.size(); ++other) {
@@ -67,7 +68,7 @@ Order::Frontier Order::everything(const Backend* backend) const {
 }
 
 Order::Frontier Order::ends_of(const void* handle) const {
-  Frontier ends;
+  Frontier ends = joined_;
   for (const Stream& stream : streams_) {
     if (stream.queue.stream == handle) merge(ends, stream.seen);
   }

@@ -73,6 +73,7 @@ Fill Allocations::affordable_fill(Allocation& buffer, Fill wanted) {
   if (!site.is_spared) site.is_spared = reporter.sink().spares(buffer.allocated_at);
   if (*site.is_spared) return Fill::none;
   if (wanted != Fill::queued) return wanted;
+  if (model.alertness != Alertness::watching) return Fill::none;
   // A fill that nobody looks at is wasted, so beyond the credit it pays for its first scan too.
   buffer.fill.includes_scan = site.is_routine || !budgets.scans.has_credit();
   const Seconds cost = (buffer.fill.includes_scan ? 2 : 1) * Budget::cost_of_job(buffer.bytes);
@@ -102,8 +103,11 @@ void Allocations::fill(const Plan& plan) {
 
 void Allocations::record(const Plan& plan, bool filled) {
   Allocation& buffer = *plan.buffer;
+  // Poison that nobody looks for would only spoil the program's results.
+  if (filled && plan.fill != Fill::queued) events.publish(Alerted{});
   if (buffer.is_checked && buffer.bytes >= sizeof tags.fresh)
     buffer.contents = {filled && can_hold_poison(buffer), buffer.space == Space::device};
+  if (model.alertness == Alertness::asleep) buffer.may_be_used_unseen();
   buffer.fill.is_queued = filled && buffer.allocator == Allocator::pool_block;
   buffer.armed.red_zone = filled && has_red_zone(buffer);
   buffer.allocated_launch = reporter.launches();

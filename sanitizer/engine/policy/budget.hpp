@@ -31,7 +31,7 @@ class Budget {
 
   bool allows_without_credit(Turn& turn, Seconds cost, Clock::time_point now = coarse_now()) {
     if (refilled_ == Clock::time_point{}) refilled_ = now;
-    balance_ = std::min<Seconds>(balance_ + share_ * (now - refilled_), 2 * kIdleBalance);
+    balance_ = std::min<Seconds>(balance_ + share_ * (now - refilled_), most_saved_);
     refilled_ = now;
     if (balance_ <= Seconds{0}) return false;
     if (turn.round == round_) {
@@ -43,7 +43,14 @@ class Budget {
     return true;
   }
 
-  void charge(Seconds cost) { balance_ -= cost; }
+  void charge(Seconds cost) { balance_ -= cost, spent_ += cost; }
+  Seconds spent() const { return spent_; }
+
+  // Keeps `part` of its share. From then on it also saves up while the engine sleeps, for the watch that follows.
+  void reduce_to(double part) {
+    share_ *= part;
+    most_saved_ += share_ * kUsualSleep;
+  }
 
   static Seconds cost_of_job(uint64_t bytes) {
     return kCreditUnit + Seconds{static_cast<double>(bytes) / kJobBytesPerSecond};
@@ -53,11 +60,14 @@ class Budget {
   static constexpr double kJobBytesPerSecond = 2e12;  // a little under the bandwidth of a data-centre GPU
   static constexpr Seconds kCreditUnit{5e-6};         // a launch
   static constexpr Seconds kIdleBalance{1e-3};        // so much goes unclaimed only if everyone has been served
+  static constexpr Seconds kUsualSleep{1};
 
   double share_;
   uint64_t credit_;
   uint64_t round_ = 1;
   Seconds balance_{0};
+  Seconds spent_{0};
+  Seconds most_saved_ = 2 * kIdleBalance;
   Clock::time_point refilled_;
 };
 
@@ -79,6 +89,9 @@ struct SiteTurn {
 struct Budgets {
   static constexpr double kForScans = 0.45, kForTraces = 0.3, kForRedZones = 0.1, kForRaces = 0.1, kForHashes = 0.05;
 
+  // Once a loop is steady, the first three give this much of theirs to the bookkeeping.
+  static constexpr double kGivenUp = 0.5, kForBookkeeping = kGivenUp * (kForScans + kForTraces + kForRedZones);
+
   // In launches. Together they last through a short program, and cost it a fraction of a second.
   static constexpr uint64_t kScanCredit = 36000, kSmallCredit = 4000;
 
@@ -90,6 +103,11 @@ struct Budgets {
       : scans(part(options, kForScans, kScanCredit)),
         traces(options.budget * kForTraces, 0),
         red_zones(part(options, kForRedZones, kSmallCredit)) {}
+
+  void share_with_bookkeeping() {
+    for (Budget* budget : {&scans, &traces, &red_zones}) budget->reduce_to(1 - kGivenUp);
+  }
+  Seconds spent() const { return scans.spent() + traces.spent() + red_zones.spent(); }
 
   Budget scans;
   Budget traces;

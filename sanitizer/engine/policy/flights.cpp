@@ -66,6 +66,7 @@ void Flights::freeing(const Extent& memory, How how, const Stack* stack) {
 }
 
 void Flights::host_is_shared_with(Stamp work) {
+  ++lock_free.sleep.host_sharings;
   end_if(How::landed, nullptr, [&](Entry& flight) {
     if (!flight.is_upload) distrust_until(flight.stamp);
     flight.look = nullptr;

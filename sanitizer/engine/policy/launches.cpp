@@ -139,6 +139,8 @@ void Launches::finish_plan(LaunchStep& step) {
     }
   }
   if (costs.has_timeline() || step.number % kLaunchesPerLookAtClock == 0) step.started = Clock::now();
+  // A launch that is new is seldom alone.
+  if (step.reason == Reason::needed && !step.plan->traced) events.publish(Alerted{});
   if (step.reason != Reason::none) return traces_.plan(step);
 
   step.verifies = scans_.takes_red_zone_turn(step);

@@ -18,6 +18,9 @@ class Launches : Policy {
   void plan(LaunchStep& step);
   void commit(LaunchStep& step);
   void on(const DeviceFailed& failed);
+  void on(const WorkMissed& missed) {
+    if (missed.last_launch != nullptr) last_launch_ = missed.last_launch;
+  }
 
  private:
   LaunchPlan& plan_for(const LaunchShape& shape);

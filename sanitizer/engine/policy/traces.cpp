@@ -215,7 +215,7 @@ void Traces::publish(const Trace& trace, const TraceResult& result, const Traced
   for (size_t i = 0; i < result.regions.size(); ++i) {
     if (was_written(result.regions[i])) written.push_back(trace.buffers[i]);
   }
-  if (access.use == PoisonUse::converted && !written.empty()) {
+  if (access.use == PoisonUse::converted && !written.empty() && model.alertness != Alertness::asleep) {
     const CastPoison made = trace.plan->cast_poison = poison_after_cast(result.evidence);
     for (Use& use : trace.plan->uses) use.false_leads = use.next_scan = 0;
     for (const AllocationPtr& destination : written) {

@@ -42,14 +42,24 @@ void* real_blas_function(const Hook& hook, const void* caller) {
   });
 }
 
-std::optional<Counter> check_blas_operation(std::string_view symbol, BlasCall& call) {
+std::optional<Counter> check_blas_operation(std::string_view symbol, BlasCall& call, RoutineCall& routine) {
   Engine& engine = use_engine();
   const Queue queue = queue_for(call.stream);
   // cuDNN and cuSOLVER multiply padded scratch, and then ignore part of the product.
   const Stack* stack = queue.backend != nullptr ? engine.stacks.capture() : nullptr;
   if (stack == nullptr || stack->origin == Origin::vendor) return std::nullopt;
   covered_queue = queue;
-  return engine.tell(ProductCall{symbol.substr(0, symbol.find("_v2")), call.product, queue, stack}).kernels_count_as();
+  const std::optional<Counter> counter =
+      engine.tell(ProductCall{symbol.substr(0, symbol.find("_v2")), call.product, queue, stack}).kernels_count_as();
+  routine.bookkeeping_ends();
+  routine.watched(stack);
+  return counter;
+}
+
+Counter skip_blas_operation() {
+  use_engine();
+  covered_queue = {};
+  return Counter::launches_skipped;
 }
 
 }  // namespace gpucheck::cuda

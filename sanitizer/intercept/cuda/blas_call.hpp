@@ -8,6 +8,7 @@
 
 #include "engine/base/hook_scope.hpp"
 #include "engine/products/product.hpp"
+#include "engine/routine_call.hpp"
 #include "intercept/cuda/covered_launches.hpp"
 #include "intercept/loader/hook_table.hpp"
 #include "intercept/the_engine.hpp"
@@ -42,8 +43,9 @@ struct BlasCall {
 
 void* real_blas_function(const Hook& hook, const void* caller);
 
-// Checks the operands, and says how the kernels that follow count. Empty if they are to be traced like any others.
-std::optional<Counter> check_blas_operation(std::string_view symbol, BlasCall& call);
+// These say how the kernels that follow count. Empty if they are to be traced like any others.
+std::optional<Counter> check_blas_operation(std::string_view symbol, BlasCall& call, RoutineCall& routine);
+Counter skip_blas_operation();
 
 // `handler` describes the call, or returns false if it cannot. Compiled once for each signature, which many hooks
 // share.
@@ -56,7 +58,11 @@ template <class... Arguments>
     const HookScope scope;
     real = real_blas_function(hook, caller);
     if (real == nullptr || outer || scope.nested()) return;
-    if (BlasCall blas(real); handler(blas, arguments...)) launches_covered_as = check_blas_operation(hook.symbol, blas);
+    RoutineCall routine(the_engine(), RoutineCall::Kind::product, mix(address_of(&hook), address_of(caller)));
+    if (routine.is_slept()) return void(launches_covered_as = skip_blas_operation());
+    BlasCall blas(real);
+    if (handler(blas, arguments...)) launches_covered_as = check_blas_operation(hook.symbol, blas, routine);
+    if (!launches_covered_as) routine.needs_engine();
   });
   if (real == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
   const cublasStatus_t status = reinterpret_cast<cublasStatus_t (*)(Arguments...)>(real)(arguments...);

@@ -5,10 +5,19 @@
 #include <span>
 
 #include "backend/cuda/copy_descriptors.hpp"
+#include "backend/cuda/waiting.hpp"
+#include "engine/routine_call.hpp"
 #include "intercept/cuda/driver_call.hpp"
 
 namespace gpucheck::cuda {
 namespace {
+
+void tell_failure(Call& call, CUresult status, std::span<const Copy> copies) {
+  if (!Call::is_own_failure(status)) return;
+  const std::string detail =
+      copies.size() == 1 ? fmt::format("It was asked for {}.", count_of(copies[0].to.extent.bytes(), "byte")) : "";
+  call.engine.tell(call.failure(Failure::Kind::transfer, status, detail));
+}
 
 // `stream` is empty for a blocking call.
 CUresult transfer(Call& call, std::span<const Copy> copies, std::optional<CUstream> stream) {
@@ -38,10 +47,8 @@ CUresult transfer(Call& call, std::span<const Copy> copies, std::optional<CUstre
   const CUresult status = call.forward();
   if (status == CUDA_SUCCESS) {
     for (CopyPlan& plan : plans) engine.copy_queued(plan);
-  } else if (!faulty && Call::is_own_failure(status)) {
-    const std::string detail =
-        copies.size() == 1 ? fmt::format("It was asked for {}.", count_of(copies[0].to.extent.bytes(), "byte")) : "";
-    engine.tell(call.failure(Failure::Kind::transfer, status, detail));
+  } else if (!faulty) {
+    tell_failure(call, status, copies);
   }
   return status;
 }
@@ -147,9 +154,27 @@ CUresult copy_3d_with_attributes(Call& call, const CUDA_MEMCPY3D_BATCH_OP* opera
   return copy_3d_batch(call, 1, operation, flags, stream);
 }
 
+CUresult set_bytes(Call& call, const Copy& memset) { return transfer(call, memset); }
+
+// Libraries queue many of these on every step.
+CUresult set_bytes(Call& call, const Copy& memset, CUstream stream) {
+  if (is_capturing(call.stream(stream))) return transfer(call, memset, stream);
+  RoutineCall routine(call.engine, RoutineCall::Kind::memset, address_of(stream));
+  if (!routine.is_slept()) {
+    const CUresult status = transfer(call, memset, stream);
+    routine.bookkeeping_ends();  // with the driver's part, which errs towards sleeping longer
+    routine.watched(call.stack());
+    return status;
+  }
+  const CUresult status = call.forward();
+  if (status == CUDA_SUCCESS) use_engine().reporter.count(Counter::memsets);
+  tell_failure(call, status, {&memset, 1});
+  return status;
+}
+
 template <class Value, class... Stream>
 CUresult set_1d(Call& call, Address to, Value /*value*/, size_t count, Stream... stream) {
-  return transfer(call, memset_of(to, count * sizeof(Value)), stream...);
+  return set_bytes(call, memset_of(to, count * sizeof(Value)), stream...);
 }
 
 template <class Value, class... Stream>

@@ -2,9 +2,11 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <bit>
 #include <boost/core/demangle.hpp>
 
 #include "backend/cuda/waiting.hpp"
+#include "engine/routine_call.hpp"
 #include "intercept/cuda/covered_launches.hpp"
 #include "intercept/cuda/driver_call.hpp"
 
@@ -44,6 +46,7 @@ class KernelLauncher : public Launcher {
   bool can_stage() const override { return has_dynamic_shared_ || kernel_.has_private_memory; }
 
   bool run() override {
+    if (routine) routine->bookkeeping_ends();
     auto admitted = context_.tracer.admit(kernel_.module);
     status = call_.forward();
     if (status == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES || status == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) {
@@ -72,6 +75,7 @@ class KernelLauncher : public Launcher {
 
   CUresult status = CUDA_SUCCESS;
   TrialRuns::Care care = TrialRuns::Care::none;
+  std::optional<RoutineCall> routine;
 
  private:
   Call& call_;
@@ -127,17 +131,29 @@ CUresult launch(Call& call, CUfunction handle, const Geometry& geometry, CUstrea
     return launcher.status;
   }
 
+  if (!captured) {
+    const uint64_t what = mix(mix(address_of(&kernel), address_of(stream)), std::bit_width(geometry.blocks()));
+    launcher.routine.emplace(engine, RoutineCall::Kind::kernel, what);
+  }
+  const bool is_slept = !captured && launcher.routine->is_slept();
+  if (is_slept) {
+    engine.reporter.count_launch(Counter::launches_skipped);
+    if (launcher.run()) return CUDA_SUCCESS;
+  }
+
   Arguments arguments;
   kernel.read_arguments(values, extra, arguments);
   if (captured) {
     kernel.captured_at = call.stack();
     launcher.status = call.forward();
-  } else {
+  } else if (!is_slept) {
     launcher.care = engine.trials.launching(*call.stack(), kernel.kind);
     // Taking patches off waits for the device, which cannot be done behind this kernel.
     if (kernel.kind == KernelKind::tuner_delay) context->tracer.exclude_tracing();
     engine.launch({&kernel, kernel.name, geometry.blocks(), geometry.threads(), arguments, {context, stream}}, launcher,
                   call.stack());
+    launcher.care == TrialRuns::Care::untouched ? launcher.routine->needs_engine()
+                                                : launcher.routine->watched(call.stack());
   }
   if (launcher.status == CUDA_SUCCESS && !engine.lock_free.awaits_recovery) return CUDA_SUCCESS;
   const LaunchIdentity identity{&kernel, arguments.pointer_hash()};

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "engine/routine_call.hpp"
 #include "protocol/known_libraries.hpp"
 
 namespace gpucheck {
@@ -18,11 +19,14 @@ void tell_shielded(auto event_at) {
 }  // namespace
 
 void PoolAdapter::allocated(const Extent& block, Queue queue, bool is_checked) {
-  tell_shielded([&](const Stack* stack) { return BlockAllocating{block, queue, stack, is_checked}; });
+  const HookScope scope;
+  if (is_checked) return shielded([&] { RoutineCall::allocate_block(the_engine(), block, queue); });
+  tell_shielded([&](const Stack* stack) { return BlockAllocating{block, queue, stack, false}; });
 }
 
 void PoolAdapter::freed(Address block) {
-  tell_shielded([&](const Stack* stack) { return Freeing{block, Allocator::pool_block, stack}; });
+  const HookScope scope;
+  shielded([&] { RoutineCall::free_block(the_engine(), block); });
 }
 
 void PoolAdapter::refused(uint64_t bytes, const Backend* device) {

@@ -1,6 +1,8 @@
 """Correct PyTorch training loops under bf16 autocast. Usage: train.py MODEL STEPS
 
-`varlen` is the transformer with another sequence length on every step.
+`varlen` is the transformer with another sequence length on every step. `tiny` is the transformer with so few tokens,
+and `llama` a Hugging Face model so small, that the CPU sets the pace. `compiled` is `tiny` under torch.compile, and
+`compiled-graphs` adds CUDA graphs. The first quarter of the run is not timed.
 """
 import math
 import sys
@@ -9,8 +11,6 @@ from collections.abc import Callable
 
 import torch
 from torch import nn
-
-WARM_UP = 3
 
 Batch = tuple[torch.Tensor, torch.Tensor]
 Workload = tuple[nn.Module, Callable[[int], Batch]]
@@ -44,20 +44,47 @@ def varlen() -> Workload:
     return transformer(lambda step: 384 + step * 37 % 256)
 
 
+def tiny(compile_mode: str | None = None) -> Workload:
+    model, batch = transformer(lambda step: 16)
+    return torch.compile(model, mode=compile_mode) if compile_mode else model, batch
+
+
+def llama() -> Workload:
+    from transformers import LlamaConfig, LlamaModel
+
+    body = LlamaModel(LlamaConfig(vocab_size=4096, hidden_size=256, intermediate_size=688, num_hidden_layers=4,
+                                  num_attention_heads=4, use_cache=False))
+    body.register_forward_hook(lambda _module, _inputs, output: output.last_hidden_state)
+
+    def batch(step: int) -> Batch:
+        tokens = torch.randint(4096, (8, 128)).cuda()
+        return tokens, tokens.flatten()
+
+    return nn.Sequential(body, nn.Linear(256, 4096), nn.Flatten(0, 1)), batch
+
+
 torch.manual_seed(1)
-models: dict[str, Callable[[], Workload]] = {"cnn": cnn, "transformer": transformer, "varlen": varlen}
+models: dict[str, Callable[[], Workload]] = {
+    "cnn": cnn,
+    "transformer": transformer,
+    "varlen": varlen,
+    "tiny": tiny,
+    "llama": llama,
+    "compiled": lambda: tiny("default"),
+    "compiled-graphs": lambda: tiny("reduce-overhead"),
+}
 model, batch = models[sys.argv[1]]()
 steps = int(sys.argv[2])
 model.cuda()
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
-for step in range(-WARM_UP, steps):
+for step in range(-max(3, steps // 3), steps):
     if step == 0:
         torch.cuda.synchronize()
         start = time.perf_counter()
     inputs, targets = batch(step)
+    optimizer.zero_grad()
     with torch.autocast("cuda", torch.bfloat16):
         loss = nn.functional.cross_entropy(model(inputs), targets)
-    optimizer.zero_grad()
     loss.backward()
     optimizer.step()
 last = loss.item()

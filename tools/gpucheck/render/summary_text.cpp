@@ -43,6 +43,16 @@ std::string launches_text(const Coverage& coverage) {
                      grouped(coverage[Counter::launches_skipped]));
 }
 
+std::string cost_text(const Coverage& coverage) {
+  const auto share = [&](Counter part, Counter whole) {
+    return 100 * static_cast<double>(coverage[part]) / static_cast<double>(std::max<uint64_t>(coverage[whole], 1));
+  };
+  return fmt::format("about {:.1f}% of the steady run, {:.0f}% of it awake; {:.0f}% of all launches checked",
+                     share(Counter::checking_microseconds, Counter::steady_microseconds),
+                     100 - share(Counter::asleep_microseconds, Counter::steady_microseconds),
+                     100 - share(Counter::launches_skipped, Counter::launches));
+}
+
 void describe_suppressed(const std::vector<Suppressed>& rules, Lines& lines) {
   uint64_t idle = 0;
   for (const Suppressed& rule : rules) {
@@ -122,6 +132,8 @@ std::vector<Fact> work_facts(const Coverage& coverage) {
                                            number(Counter::downloads), if_any(Counter::device_copies, "on the device"),
                                            if_any(Counter::copies_unscanned, "not scanned"))});
   }
+  if (coverage[Counter::steady_microseconds] && coverage[Counter::launches])
+    facts.push_back({"Checking", cost_text(coverage)});
   return facts;
 }
 

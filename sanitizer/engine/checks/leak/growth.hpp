@@ -20,6 +20,7 @@ class Growth {
     return true;
   }
 
+  bool looks_suspect() const { return 2 * steps_ >= kMinGrowthSteps; }
   void freed() { *this = {}; }
 
   // Whether nine in ten were never used again once the next two had been allocated. It sorts them by age.

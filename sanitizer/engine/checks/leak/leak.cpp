@@ -63,6 +63,8 @@ struct Leak : Checker {
         !(is_cuda_heap(kind) || kind == Allocator::pinned || kind == Allocator::emulated))
       return;
     buffer.notes.get<Owned>() = {true, false, model.order.latest_tick()};
+    // Asleep, the engine could not tell that they are no longer used.
+    if (growth[site].looks_suspect()) events.publish(Alerted{});
     if (!growth[site].allocated(reporter.launches(), coarse_now())) return;
     auto live =
         model.allocations.outer([site](const Allocation& each) { return each.allocated_at == site && is_left(each); });

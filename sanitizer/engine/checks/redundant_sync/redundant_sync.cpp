@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
 #include <optional>
 #include <utility>
@@ -24,6 +25,9 @@ constexpr auto kStallWords = std::to_array<Words>({
 // The lost overlap is hard to see in full, so less is asked of a wait.
 constexpr Threshold kWaitThreshold{50, Seconds{1e-3}, 0.005, 0.0001};
 
+// Over fewer, a report every so many steps cannot be told from one on each.
+constexpr uint64_t kFewestSteps = 8;
+
 // Tells a site that is called on every step from one that is called now and then, by how many of the `launches` made
 // meanwhile came from sites that were called just as often.
 bool runs_every_step(uint64_t calls, uint64_t launches, const SiteTable<uint64_t>& launch_sites) {
@@ -47,6 +51,12 @@ struct RedundantSync : Checker {
     uint64_t stalls = 0;
     Seconds waited{0};
     Seconds lost{0};
+    bool ran_every_step = false;  // until the engine first slept
+  };
+  // A wait can be weighed only if the work on both sides of it was seen.
+  struct Calls {
+    uint64_t all = 0;
+    uint64_t unweighed = 0;
   };
   struct Work {
     Stamp latest;
@@ -58,6 +68,7 @@ struct RedundantSync : Checker {
   // A wait is weighed at the next one, once it is known what the host did with it.
   struct Wait {
     Site* site;
+    Calls* calls;
     Stall kind;
     uint32_t stream;
     bool is_needed;
@@ -88,6 +99,14 @@ struct RedundantSync : Checker {
 
   void note(const Waited& wait) {
     const auto& [how, target, stack, call, is_emulated, awaited] = wait;
+    Calls& calls = calls_at[stack];
+    ++calls.all;
+    if (std::exchange(has_missed_work, false) || model.alertness == Alertness::asleep) {
+      ++calls.unweighed;
+      launches_at_last = reporter.launches();
+      if (Order::covers(*awaited, since.latest)) since = {};
+      return;
+    }
     const Seconds now = costs.program_time(call.end);
     // A second wait in a row adds nothing, and one for older work only keeps the queue short.
     if (since.latest.tick == 0) {
@@ -110,7 +129,7 @@ struct RedundantSync : Checker {
                                                            : Stall::idle_wait;
     Site& site = sites[{stack, kind}];
     site.span.note_call(*this, call.start, is_emulated);
-    last = {&site, kind, work.latest.stream, work.mixes_streams, call.length() + work.in_downloads, now};
+    last = {&site, &calls, kind, work.latest.stream, work.mixes_streams, call.length() + work.in_downloads, now};
     host_activity::listen();
   }
 
@@ -145,21 +164,43 @@ struct RedundantSync : Checker {
     site.lost += site.span.is_emulated ? kTypicalCall : std::min(wait->waited, *wait->gap);
   }
 
+  void on(const WorkMissed&) {
+    has_missed_work = true;
+    if (const std::optional<Wait> wait = std::exchange(last, std::nullopt)) {
+      --wait->site->span.calls;
+      ++wait->calls->unweighed;
+    }
+  }
+
+  // From then on, launches are no longer all counted by site.
+  void on(const FellAsleep&) {
+    on(WorkMissed{});
+    if (std::exchange(has_slept, true)) return;
+    for (auto& [key, site] : sites)
+      site.ran_every_step = site.span.calls >= kFewestSteps && is_on_every_step(site.span);
+  }
+
+  bool is_on_every_step(const SiteSpan& span) const {
+    return runs_every_step(span.calls, span.last_launch - span.first_launch, costs.launches());
+  }
+
   void on(const AdviceWanted& wanted) {
     for (const auto& [key, site] : sites) {
       const auto& [stack, kind] = key;
       const SiteSpan& span = site.span;
-      if (10 * site.stalls < 9 * span.calls) continue;
+      if (site.stalls == 0 || 10 * site.stalls < 9 * span.calls) continue;
       const auto& [message, fix] = kStallWords[static_cast<size_t>(kind)];
-      auto found = span.advise(*this, stack, {site.stalls, 0, site.lost}, kWaitThreshold,
-                               fmt::format(fmt::runtime(message), site.stalls), fix);
-      if (!found || (kind == Stall::small_download &&
-                     !runs_every_step(span.calls, span.last_launch - span.first_launch, costs.launches())))
-        continue;
+      const auto [all, unweighed] = calls_at[stack];
+      const double scale = static_cast<double>(all) / static_cast<double>(all - unweighed);
+      const auto stalls = static_cast<uint64_t>(std::llround(scale * static_cast<double>(site.stalls)));
+      auto found = span.advise(*this, stack, {stalls, 0, scale * site.lost}, kWaitThreshold,
+                               fmt::format(fmt::runtime(message), stalls), fix);
+      if (!found || (kind == Stall::small_download && !site.ran_every_step && !is_on_every_step(span))) continue;
+      note_scaling(*found, all - unweighed, all);
       if (!span.is_emulated) {
         found->finding.notes.push_back(
             fmt::format("The waits took {}. The cost is the part that the host's next work could have overlapped.",
-                        time_text(site.waited.count())));
+                        time_text(scale * site.waited.count())));
       }
       wanted.advice.push_back(std::move(*found));
     }
@@ -168,6 +209,7 @@ struct RedundantSync : Checker {
   void on(const Forked&) {
     last.reset();
     sites.clear();
+    calls_at.clear();
   }
 
   std::map<std::pair<const Stack*, Stall>, Site> sites;
@@ -175,6 +217,9 @@ struct RedundantSync : Checker {
   Work since;
   std::optional<Wait> last;
   uint64_t launches_at_last = 0;
+  SiteTable<Calls> calls_at;
+  bool has_missed_work = false;
+  bool has_slept = false;
 };
 
 }  // namespace

@@ -77,8 +77,8 @@ void Redundancies::advise(const Checker& check, std::vector<Advice>& advice) con
     for (size_t index = 0; index < kRedundancies; ++index) {
       const auto kind = static_cast<Redundancy>(index);
       const auto& [counted, bytes_each, first_sent_at] = site.counts[index];
-      // Every upload is followed to its first read, but only some are hashed.
-      const uint64_t examined = kind == Redundancy::never_read ? site.span.calls : site.hashed;
+      // Awake, every upload is followed to its first read, but only some are hashed.
+      const uint64_t examined = kind == Redundancy::never_read ? site.span.calls - site.slept : site.hashed;
       // Data that happens to repeat now and then cannot be foreseen by the program.
       if (counted == 0 || counted > examined || (kind != Redundancy::duplicate && 4 * counted < examined)) continue;
       const uint64_t copies = counted * site.span.calls / examined;
@@ -91,6 +91,7 @@ void Redundancies::advise(const Checker& check, std::vector<Advice>& advice) con
                                                                            : "upload";
       auto found = site.span.advise(check, stack, cost, kTransferThreshold,
                                     fmt::format(fmt::runtime(message), count_of(cost.calls, noun)), fix);
+      if (found) note_scaling(*found, examined, site.span.calls);
       if (found && first_sent_at != stack) found->finding.first_sent_at = first_sent_at;
       if (found && (!best || found->cost.time > best->cost.time)) best = std::move(found);
     }

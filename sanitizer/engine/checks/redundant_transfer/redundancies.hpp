@@ -44,6 +44,7 @@ class Redundancies {
   struct Site {
     SiteSpan span;
     uint64_t hashed = 0;
+    uint64_t slept = 0;
     uint64_t changes_in_a_row = 0;
     std::array<Count, kRedundancies> counts;
     std::deque<RecordPtr> latest;
@@ -59,7 +60,7 @@ class Redundancies {
 
   // Records point into the sites, so those stay.
   void forget() {
-    for (auto& [stack, site] : sites_) site.hashed = site.span.calls = 0;
+    for (auto& [stack, site] : sites_) site.hashed = site.slept = site.span.calls = 0;
   }
 
  private:

@@ -79,6 +79,7 @@ struct RedundantTransfer : Checker {
 
   void on(const CopyBegins& copy) {
     const CopyPlan& plan = copy.plan;
+    if (model.alertness == Alertness::asleep) return;
     if (!plan.crosses() || !is_followed(plan) || !plan.has_room || !takes_turn(plan)) return;
     Hashed& hashed = plan.notes.get<Hashed>();
     // A write that went unseen must not make a needed upload look needless.
@@ -96,6 +97,9 @@ struct RedundantTransfer : Checker {
       return fmt::format("{} of {}", plan.is_upload() ? "an upload" : "a download", count_of(plan.bytes(), "byte"));
     });
     if (!is_followed(plan)) return;
+    Redundancies::Site& site = redundancies.at(plan.stack);
+    site.span.note_call(*this, plan.call.start, plan.copy.is_emulated);
+    if (model.alertness == Alertness::asleep) return void(++site.slept);
 
     const AllocationPtr& buffer = plan.device_place().allocation;
     const RecordPtr previous = same_bytes_before(plan);
@@ -113,7 +117,6 @@ struct RedundantTransfer : Checker {
                                                 .unread = plan.is_upload() && buffer->allocator != Allocator::symbol,
                                                 .launches = reporter.launches(),
                                                 .unseen_launches = model.unseen_work}));
-    redundancies.at(plan.stack).span.note_call(*this, plan.call.start, plan.copy.is_emulated);
     if (previous && plan.is_download()) std::swap(record->counted_in, previous->counted_in);
     if (const Hashed* hashed = plan.notes.find<Hashed>()) hash(plan, record, previous, hashed->before);
   }
@@ -151,6 +154,17 @@ struct RedundantTransfer : Checker {
 
   void on(const Freed& freed) {
     for (const RecordPtr& record : records_of(freed.buffer)) retire(freed.buffer, *record, freed.buffer.whole(), false);
+  }
+
+  // A copy from early in the first watch has stayed unchanged for many steps, so what it was counted as holds.
+  void on(const FellAsleep& sleep) {
+    const uint64_t early = std::exchange(has_slept, true) ? 0 : reporter.launches() / 2;
+    for (const AllocationPtr& buffer : sleep.buffers) {
+      for (const RecordPtr& record : records_of(*buffer)) {
+        if (record->intact && record->launches >= early) retire(*buffer, *record, {}, true);
+        record->intact = record->unread = false;
+      }
+    }
   }
 
   void retire(const Allocation& buffer, CopyRecord& record, const Extent& replaced, bool changed) {
@@ -193,6 +207,7 @@ struct RedundantTransfer : Checker {
   Redundancies redundancies;
   std::unordered_map<const Stack*, Turns> turns;
   uint64_t last_download_bytes = 0;
+  bool has_slept = false;
 };
 
 }  // namespace

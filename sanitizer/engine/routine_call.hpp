@@ -1,0 +1,42 @@
+#pragma once
+
+#include "engine/engine.hpp"
+
+namespace gpucheck {
+
+// A call that the engine may sleep through. It is known by a key that costs far less than its stack: what it does, how
+// deep it lies, the interpreter's innermost lines, and the work before it. One with a new key wakes the engine.
+class RoutineCall {
+ public:
+  enum class Kind { kernel, product, memset, block };
+
+  RoutineCall(Engine& engine, Kind kind, uint64_t what);
+
+  // If so, make the call and tell the engine nothing.
+  bool is_slept() const { return is_slept_; }
+
+  // Otherwise call these, just before the driver gets it and once the engine has dealt with it.
+  void bookkeeping_ends() {
+    if (timed_since_) count_cost();
+  }
+  void watched(const Stack* stack);
+  // In place of `watched`, for a call that the engine must always see.
+  void needs_engine();
+
+  // A pool's blocks. Asleep, they go into a log.
+  static void allocate_block(Engine& engine, const Extent& block, Queue queue);
+  static void free_block(Engine& engine, Address block);
+
+ private:
+  void count_cost();
+
+  Engine& engine_;
+  SleepState& state_;
+  Kind kind_;
+  Habit* habit_ = nullptr;
+  bool is_slept_ = false;
+  uint64_t host_sharings_ = 0;
+  std::optional<Clock::time_point> timed_since_;
+};
+
+}  // namespace gpucheck

@@ -1,0 +1,350 @@
+// A steady loop is slept through, with no false alarm, and whatever is new is still checked.
+#include <random>
+#include <thread>
+
+#include "engine/policy/sleep.hpp"
+#include "engine/routine_call.hpp"
+#include "streams.hpp"
+
+using namespace engine_tests;
+
+namespace {
+
+constexpr size_t kBlockFloats = 16;
+constexpr uint64_t kBlockBytes = kBlockFloats * sizeof(float);
+constexpr size_t kPoolBlocks = 32;
+
+// With the rig's budget of 0, a sleep lasts until something wakes the engine. Its stacks stop short of the test's
+// lines, each of which would.
+class SleepRig : public StreamRig {
+ public:
+  explicit SleepRig(const std::string& options = "") : StreamRig("--stack-depth=2 " + options) { queue = on(0); }
+
+  // A call's key has its depth in it, so a test keeps to one `step`, and calls this from one function.
+  [[gnu::noinline]] void repeat(int steps, const std::function<void()>& step) {
+    for (int i = 0; i < steps; ++i) step();
+  }
+
+  void end_watch() {
+    engine.lock_free.sleep.calls_left = 0;
+    engine.lock_free.sleep.call_cost = Seconds{1e-6};
+    engine.tell(WatchEnds{});
+  }
+  // The rig's kernels are all the program's own, and here stand for a framework's.
+  void put_to_sleep() {
+    end_watch(), end_watch();
+    engine.lock_free.sleep.watches_own_kernels = false;
+  }
+  bool is_asleep() const { return engine.lock_free.sleep.is_asleep(); }
+
+  // As the hook does it.
+  void routine(const Stack* stack, const std::vector<const void*>& pointers, const Kernel& kernel) {
+    RoutineCall call(engine, RoutineCall::Kind::kernel, mix(address_of(stack), address_of(queue.stream)));
+    if (call.is_slept()) {
+      engine.reporter.count_launch(Counter::launches_skipped);
+      CpuLauncher(kernel, {0, UINT64_MAX}, tags, false).run();
+      return void(++slept);
+    }
+    call.bookkeeping_ends();
+    launch(stack, pointers, kernel);
+    call.watched(stack);
+  }
+
+  void write(const Stack* stack, float* out, size_t count = kBlockFloats) {
+    routine(stack, {out}, [&](Memory& memory) {
+      for (size_t i = 0; i < count; ++i) memory.store(out + i, 1.0F);
+    });
+  }
+
+  void read(const Stack* stack, const float* in) {
+    routine(stack, {total, in}, [&](Memory& memory) {
+      for (size_t i = 0; i < kBlockFloats; ++i) memory.store(total, plus_one(memory.load(in + i)));
+    });
+  }
+
+  float* take_block(size_t index, size_t length = 1) {
+    float* block = pool + index * kBlockFloats;
+    RoutineCall::allocate_block(engine, {address_of(block), length * kBlockBytes}, queue);
+    return block;
+  }
+  void give_back(const float* block) { RoutineCall::free_block(engine, address_of(block)); }
+
+  // One step of a framework, which writes `count` elements of a temporary and reads all of it.
+  void train(size_t count = kBlockFloats) {
+    float* block = take_block(0);
+    write(site(1), block, count);
+    read(site(2), block);
+    give_back(block);
+  }
+
+  float* pool = ones(kPoolBlocks * kBlockFloats);
+  float* total = ones(1);
+  int slept = 0;
+};
+
+}  // namespace
+
+TEST_CASE("A sleep is just long enough to keep a watch within its share", "[sleep]") {
+  const double share = GENERATE(0.011, 0.3, 1.0);
+  const Seconds cost{0.006}, length = Sleep::time_to_earn(cost, share, 0.01);
+  CHECK(std::abs(cost / (cost / share + length) - 0.01) < 1e-9);
+  CHECK(Sleep::time_to_earn(cost, 0.009, 0.01) == Seconds{0});
+}
+
+TEST_CASE("A short program is never slept through, and a long one is, with true totals", "[sleep]") {
+  SleepRig rig;
+  const auto step = [&] { rig.train(); };
+  constexpr int kFirstSteps = SleepState::kFirstWatchCalls / 4, kLaterSteps = 4000;
+  rig.repeat(kFirstSteps, step);
+  CHECK(rig.slept == 0);
+  rig.repeat(kLaterSteps, step);
+  CHECK(rig.slept == 2 * (kLaterSteps - Sleep::kDrowsyCalls / 4));
+  CHECK(rig.advice().empty());
+  CHECK(rig.checks().empty());
+  CHECK(rig.count(Counter::launches) == 2 * (kFirstSteps + kLaterSteps));
+  CHECK(rig.count(Counter::pool_blocks) == kFirstSteps + kLaterSteps);
+  CHECK(rig.count(Counter::frees) == kFirstSteps + kLaterSteps);
+  CHECK(rig.count(Counter::asleep_microseconds) > 0);
+  CHECK(rig.count(Counter::asleep_microseconds) < rig.count(Counter::steady_microseconds));
+}
+
+TEST_CASE("Options that need every launch rule sleep out", "[sleep]") {
+  SleepRig rig(GENERATE("--trace=all", "--strict", "--trace-all-from=1000000", "--timeline=t.json"));
+  const auto step = [&] { rig.train(); };
+  rig.repeat(8, step);
+  rig.put_to_sleep();
+  rig.repeat(8, step);
+  CHECK(rig.slept == 0);
+}
+
+TEST_CASE("New code wakes the engine in time to poison its memory", "[sleep]") {
+  const bool is_written = GENERATE(false, true);
+  SleepRig rig;
+  const auto step = [&] { rig.train(); };
+  rig.repeat(8, step);
+  rig.put_to_sleep();
+  rig.repeat(8, step);
+  REQUIRE(rig.slept == 16);
+  float* block = rig.take_block(1);
+  CHECK_FALSE(rig.is_asleep());
+  if (is_written) rig.write(rig.here(), block);
+  rig.read(rig.here(), block);
+  CHECK(rig.checks() == (is_written ? Checks{} : Checks{"uninit-read"}));
+}
+
+TEST_CASE("A new stack wakes the engine, whichever call it came with", "[sleep]") {
+  SleepRig rig;
+  rig.put_to_sleep();
+  rig.wait(rig.site(1));
+  REQUIRE(rig.is_asleep());
+  const auto place = reinterpret_cast<Address>(&std::abort);
+  rig.wait(rig.engine.stacks.intern({&place, 1}));
+  CHECK_FALSE(rig.is_asleep());
+}
+
+TEST_CASE("A known kernel that starts to skip a write is found in the next watch", "[sleep]") {
+  const size_t skipped = GENERATE(0, 8);
+  SleepRig rig("--budget=2");
+  size_t count = kBlockFloats;
+  const auto step = [&] { rig.train(count); };
+  rig.repeat(8, step);
+  rig.put_to_sleep();
+  rig.engine.lock_free.sleep.asleep_until = Clock::time_point::max();
+  count -= skipped;
+  rig.repeat(8, step);
+  CHECK(rig.checks().empty());
+  rig.engine.lock_free.sleep.asleep_until = Clock::time_point{} + std::chrono::seconds(1);
+  rig.repeat(8, step);
+  CHECK(rig.slept == 16);
+  CHECK(rig.checks() == (skipped != 0 ? Checks{"uninit-read"} : Checks{}));
+}
+
+TEST_CASE("No poison is queued while the engine is drowsy, and other poison wakes it", "[sleep]") {
+  SleepRig rig;
+  const auto step = [&] { rig.train(); };
+  rig.repeat(8, step);
+  rig.end_watch();
+  const uint64_t poisoned = rig.count(Counter::allocations_poisoned);
+  rig.repeat(8, step);
+  CHECK(rig.count(Counter::allocations_poisoned) == poisoned);
+  rig.end_watch();
+  REQUIRE(rig.is_asleep());
+  CHECK(rig.buffer_at(rig.allocate())->contents.state() == Contents::all_poison);
+  CHECK_FALSE(rig.is_asleep());
+}
+
+TEST_CASE("The engine stays awake until a fill that another stream could overtake has ended", "[sleep]") {
+  SleepRig rig;
+  rig.wait(rig.here(), 1);
+  rig.take_block(0);
+  rig.put_to_sleep();
+  CHECK_FALSE(rig.is_asleep());
+  rig.wait(rig.here());
+  rig.end_watch();
+  CHECK(rig.is_asleep());
+}
+
+TEST_CASE("A kernel that uses host memory is never slept through, nor a rare one of the program's own", "[sleep]") {
+  const bool uses_host = GENERATE(false, true);
+  SleepRig rig;
+  float* out = uses_host ? rig.pinned() : rig.ones();
+  const auto step = [&] { rig.write(rig.site(1), out); };
+  rig.repeat(uses_host ? 2000 : 8, step);
+  rig.end_watch(), rig.end_watch();
+  REQUIRE(rig.is_asleep());
+  CHECK(rig.engine.lock_free.sleep.watches_own_kernels == !uses_host);
+  rig.repeat(8, step);
+  CHECK(rig.slept == 0);
+  CHECK(rig.is_asleep());
+}
+
+TEST_CASE("Asleep, a copy still meets the blocks that are really there", "[sleep]") {
+  enum class Fault { none, freed, too_long };
+  const Fault wanted = GENERATE(Fault::none, Fault::freed, Fault::too_long);
+  Fault fault = Fault::none;
+  SleepRig rig;
+  std::vector<float> host(2 * kBlockFloats);
+  float* previous = rig.take_block(0);
+  size_t steps = 0;
+  const auto step = [&] {
+    float* block = rig.take_block(++steps % 2 * 4);
+    rig.write(rig.site(1), block);
+    rig.give_back(previous);
+    rig.queue_copy(rig.site(2), host.data(), fault == Fault::freed ? previous : block,
+                   kBlockBytes + (fault == Fault::too_long ? 4 : 0));
+    previous = block;
+  };
+  rig.repeat(8, step);
+  rig.put_to_sleep();
+  rig.repeat(8, step);
+  fault = wanted;
+  rig.repeat(1, step);
+  CHECK(rig.checks() ==
+        (fault == Fault::none ? Checks{} : Checks{fault == Fault::freed ? "use-after-free" : "bad-copy"}));
+}
+
+TEST_CASE("What a cast made of poison is forgotten, since unseen work may write the same bits", "[sleep]") {
+  SleepRig rig;
+  float* data = rig.ones(kCount);
+  rig.buffer_at(data)->note_cast_poison({.mask = ~uint64_t{0}}, {});
+  const bool sleeps = GENERATE(false, true);
+  if (sleeps) rig.put_to_sleep();
+  std::fill_n(data, kCount, 0);
+  rig.download(data);
+  CHECK(rig.checks() == (sleeps ? Checks{} : Checks{"uninit-download"}));
+}
+
+TEST_CASE("Work that was slept through may have put two streams in order", "[sleep]") {
+  const bool sleeps = GENERATE(false, true);
+  SleepRig rig;
+  const auto step = [&] { rig.write(rig.site(1), rig.total, 1); };
+  rig.repeat(8, step);
+  float* data = rig.pinned();
+  float* target = rig.ones();
+  if (sleeps) rig.put_to_sleep();
+  rig.queue_copy(rig.here(), target, data, kBlockBytes, 1);
+  rig.repeat(1, step);
+  rig.wait(rig.here(), 0);
+  data[0] = 5;
+  rig.wait(rig.here(), 1);
+  CHECK(rig.slept == (sleeps ? 1 : 0));
+  CHECK(rig.checks() == (sleeps ? Checks{} : Checks{"async-race"}));
+}
+
+TEST_CASE("Advice counts the calls that were slept through, and says that it scaled them", "[sleep]") {
+  const bool is_needed = GENERATE(false, true);
+  SleepRig rig;
+  std::vector<float> host(1 << 14, 3);
+  float* data = rig.allocate(host.size());
+  std::function<void()> step;
+  SECTION("an upload that is overwritten") {
+    step = [&] {
+      const OwnTime not_the_programs;
+      host[0] += 1;
+      rig.priced_copy(rig.site(1), data, host.data(), 4 * host.size());
+      is_needed ? rig.read(rig.site(2), data) : rig.write(rig.site(2), rig.total, 1);
+    };
+  }
+  SECTION("a wait") {
+    step = [&] {
+      const OwnTime not_the_programs;
+      rig.write(rig.site(1), rig.total, 1);
+      if (is_needed) rig.engine.tell(WorkQueued{{0, 1}, WorkQueued::Yield::anything});
+      rig.wait(rig.site(3));
+    };
+  }
+  for (int round = 0; round < 2; ++round) {
+    rig.repeat(200, step);
+    rig.put_to_sleep();
+    rig.repeat(100, step);
+    rig.engine.tell(Alerted{});
+  }
+  const std::vector<Advice> advice = rig.advice();
+  REQUIRE(rig.slept == 200);
+  REQUIRE(advice.size() == (is_needed ? 0 : 1));
+  if (is_needed) return;
+  CHECK(advice[0].cost.calls >= 595);
+  CHECK(advice[0].cost.calls <= 600);
+  CHECK(advice[0].finding.notes.back().starts_with("The figures are scaled from"));
+}
+
+TEST_CASE("Random correct programs get no finding, however sleeps fall among their blocks", "[sleep]") {
+  std::mt19937 random(GENERATE(range(0, 8)));
+  SleepRig rig;
+  std::map<size_t, size_t> live;  // the length of each, by its index
+  std::vector<float> host(kPoolBlocks * kBlockFloats);
+  const auto step = [&] {
+    const size_t index = random() % (kPoolBlocks - 3), length = 1 + random() % 3;
+    const auto next = live.lower_bound(index);
+    float* block = rig.pool + index * kBlockFloats;
+    if (next != live.end() && next->first == index) {
+      rig.read(rig.site(1), block);
+      if (random() % 8 == 0) rig.queue_copy(rig.site(2), host.data(), block, next->second * kBlockBytes);
+      rig.give_back(block);
+      live.erase(next);
+    } else if ((next == live.end() || index + length <= next->first) &&
+               (next == live.begin() || std::prev(next)->first + std::prev(next)->second <= index)) {
+      rig.write(rig.site(3), rig.take_block(index, live[index] = length), length * kBlockFloats);
+    }
+  };
+  for (int round = 0; round < 30; ++round) {
+    rig.repeat(static_cast<int>(random() % 100), step);
+    rig.put_to_sleep();
+    rig.repeat(static_cast<int>(random() % 100), step);
+    std::map<size_t, size_t> on_record;
+    rig.engine.look([&](const Model& model) {
+      for (const AllocationPtr& block : model.allocations.innermost(&Allocation::is_live)) {
+        if (block->allocator == Allocator::pool_block)
+          on_record[(block->address - address_of(rig.pool)) / kBlockBytes] = block->bytes / kBlockBytes;
+      }
+    });
+    REQUIRE(on_record == live);
+    rig.engine.tell(Alerted{});
+  }
+  CHECK(rig.slept > 100);
+  CHECK(rig.checks().empty());
+}
+
+TEST_CASE("Threads lose no block while the engine falls asleep and wakes", "[sleep][threads]") {
+  constexpr size_t kThreads = 4, kSteps = 1500;
+  SleepRig rig;
+  std::atomic<size_t> running{kThreads};
+  std::vector<std::jthread> threads;
+  for (size_t index = 0; index < kThreads; ++index) {
+    threads.emplace_back([&, index] {
+      for (size_t step = 0; step < kSteps; ++step) rig.give_back(rig.take_block(index));
+      --running;
+    });
+  }
+  for (; running != 0; std::this_thread::yield()) {
+    rig.put_to_sleep();
+    std::this_thread::yield();
+    rig.engine.tell(Alerted{});
+  }
+  threads.clear();
+  for (size_t index = 0; index < kThreads; ++index)
+    CHECK_FALSE(rig.buffer_at(rig.pool + index * kBlockFloats)->is_live());
+  CHECK(rig.count(Counter::pool_blocks) == kThreads * kSteps);
+  CHECK(rig.count(Counter::frees) == kThreads * kSteps);
+  CHECK(rig.checks().empty());
+}
