@@ -135,3 +135,58 @@ TEST_CASE_METHOD(ErrorRig, "Out of memory adds up a line that allocates by sever
   CHECK(sites[0].second->frames.back().source == &step);
   CHECK(sites[1].first == "3.0 KiB in 1 buffer");
 }
+
+TEST_CASE_METHOD(ErrorRig, "Out of memory says who has the room, and what would help", "[errors]") {
+  constexpr uint64_t kKiB = 1 << 10, kPiece = 200 * kKiB, kGiB = 1 << 30;
+  MemoryRequest request{600 * kKiB};
+  // Nine pieces of a pool, each with one block in its middle, which may have been freed.
+  const auto fill_pool = [&](uint64_t block_bytes, bool frees) {
+    for (int piece = 0; piece < 9; ++piece) {
+      const char* block = allocate<char>(kPiece) + (kPiece - block_bytes) / 2;
+      add_block(block, block_bytes, queue);
+      if (frees) free_block(block);
+    }
+  };
+  std::string note, fix, site;
+  SECTION("small blocks pin a pool") {
+    fill_pool(10 * kKiB, false);
+    note = "A pool is fragmented: 1.7 MiB lies unused between its blocks, in gaps of at most 95.0 KiB.";
+    fix = "expandable_segments";
+    site = "90.0 KiB in 9 buffers, 9 of them in parts of the pool that are mostly empty";
+  }
+  SECTION("the pool is empty") {
+    fill_pool(10 * kKiB, true);
+    note = "A pool's cache holds 1.8 MiB that nothing uses.";
+    fix = "empty_cache";
+  }
+  SECTION("the pool is a graph's") {
+    const char* piece = allocate<char>(9 * kPiece);
+    add_block(piece, kKiB, {}, false);
+    note = "This process holds 1.0 KiB in 1 buffer.";
+    fix = "smaller batch";
+    site = "1.0 KiB in 1 buffer";
+  }
+  SECTION("the pool is full, but for gaps that would just hold a small request") {
+    fill_pool(196 * kKiB, false);
+    request = {8 * kKiB, 0, GENERATE_COPY(uint64_t{0}, 2 * kGiB)};
+    note = "This process holds 1.7 MiB in 9 buffers. Its pools keep another 36.0 KiB spare.";
+    fix = "smaller batch";
+    site = "1.7 MiB in 9 buffers";
+  }
+  SECTION("another process has the device") {
+    request = {kGiB, kGiB / 2, 16 * kGiB};
+    note = "15.5 GiB of the device is held by something other than this process's buffers.";
+    fix = "nvidia-smi";
+  }
+  SECTION("the size is negative") {
+    request = {static_cast<uint64_t>(-4), kGiB, 16 * kGiB};
+    note = "That is more than the whole device.";
+    fix = "overflow";
+  }
+  engine.tell(Failure{.kind = Failure::Kind::allocation, .stack = here(), .device = &device, .request = request});
+  program_ends(1);
+  const Finding& found = only("cuda-error");
+  CHECK(found.notes.back() == note);
+  CHECK(found.fix.find(fix) != std::string::npos);
+  CHECK((found.sites.empty() ? "" : found.sites.front().first) == site);
+}

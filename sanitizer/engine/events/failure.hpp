@@ -19,6 +19,13 @@ struct LaunchIdentity {
   bool operator==(const LaunchIdentity&) const = default;
 };
 
+// An allocation that failed, and the device at that time. Each is 0 if it is not known.
+struct MemoryRequest {
+  uint64_t bytes = 0;
+  uint64_t free_bytes = 0;
+  uint64_t total_bytes = 0;
+};
+
 struct Failure {
   enum class Kind {
     allocation,
@@ -37,6 +44,7 @@ struct Failure {
   std::string kernel;
   int status = 0;                   // a CUresult or a cudaError_t
   const Backend* device = nullptr;  // that is out of memory
+  MemoryRequest request;
   LaunchIdentity launch;
   const Stack* last_launch_at = nullptr;
 };

@@ -28,12 +28,11 @@ bool give_back_quarantine(Call& call) {
   return true;
 }
 
-std::string describe_request(uint64_t bytes) {
-  size_t free_bytes = 0;
-  size_t total_bytes = 0;
-  const std::string request = bytes != 0 ? fmt::format("It asked for {}. ", size_text(bytes)) : "";
-  if (driver().cuMemGetInfo(&free_bytes, &total_bytes) != CUDA_SUCCESS) return request;
-  return fmt::format("{}The device has {} of {} free.", request, size_text(free_bytes), size_text(total_bytes));
+std::string describe_request(const MemoryRequest& request) {
+  const auto [bytes, free_bytes, total_bytes] = request;
+  const std::string asked = bytes != 0 ? fmt::format("It asked for {}. ", size_text(bytes)) : "";
+  if (total_bytes == 0) return asked;
+  return fmt::format("{}The device has {} of {} free.", asked, size_text(free_bytes), size_text(total_bytes));
 }
 
 }  // namespace
@@ -50,7 +49,11 @@ CUresult allocate(Call& call, uint64_t bytes, uint64_t& red_zone, const std::fun
     call.engine.succeeded({Aftermath::Kind::allocation_succeeded, call.stack()});
   } else if (Call::is_own_failure(status)) {
     const RelaxedCapture relaxed;
-    Failure failure = call.failure(Failure::Kind::allocation, status, describe_request(bytes));
+    MemoryRequest request{bytes};
+    driver().cuMemGetInfo(&request.free_bytes, &request.total_bytes);
+    Failure failure = call.failure(Failure::Kind::allocation, status, describe_request(request));
+    // A pool creates all the pieces of one request before it maps any.
+    failure.request = {bytes + unmapped_bytes, request.free_bytes + unmapped_bytes, request.total_bytes};
     if (status == CUDA_ERROR_OUT_OF_MEMORY) failure.device = Contexts::get().current();
     call.engine.tell(failure);
   }

@@ -14,6 +14,9 @@ CUresult allocate(Call& call, uint64_t bytes, uint64_t& red_zone, const std::fun
 // This thread's latest cuMemAlloc, and which of its calls that was.
 inline constinit thread_local std::pair<Address, uint64_t> latest_allocation;
 
+// Physical memory that has been created and not yet mapped, so that the engine has no record of it.
+inline constinit std::atomic<uint64_t> unmapped_bytes{0};
+
 // For a call whose size cannot be changed.
 CUresult allocate(Call& call, uint64_t bytes);
 

@@ -12,6 +12,7 @@ using MemoryHandle = CUmemGenericAllocationHandle;
 struct VirtualMemory {
   struct Physical {
     CUmemLocation location;
+    uint64_t bytes;
     bool untouched = true;
     int mappings = 0;
   };
@@ -34,13 +35,17 @@ CUresult create(Call& call, MemoryHandle* handle, size_t bytes, const CUmemAlloc
                 unsigned long long /*flags*/) {
   const CUresult status = allocate(call, bytes);
   if (status != CUDA_SUCCESS) return status;
-  const auto physical = std::make_shared<VirtualMemory::Physical>(properties->location);
+  const auto physical = std::make_shared<VirtualMemory::Physical>(properties->location, bytes);
+  unmapped_bytes += bytes;
   virtual_memory().with([&](VirtualMemory& memory) { memory.created[*handle] = physical; });
   return status;
 }
 
 CUresult release(Call& call, MemoryHandle handle) {
-  virtual_memory().with([&](VirtualMemory& memory) { memory.created.erase(handle); });
+  virtual_memory().with([&](VirtualMemory& memory) {
+    if (const auto released = memory.created.extract(handle); released && released.mapped()->mappings == 0)
+      unmapped_bytes -= released.mapped()->bytes;
+  });
   return call.forward();
 }
 
@@ -75,6 +80,7 @@ CUresult map(Call& call, CUdeviceptr address, size_t bytes, size_t /*offset*/, M
   if (status != CUDA_SUCCESS) return status;
   virtual_memory().with([&, stack = call.stack()](VirtualMemory& memory) {
     const auto physical = memory.created.contains(handle) ? memory.created[handle] : nullptr;
+    if (physical && physical->mappings == 0) unmapped_bytes -= physical->bytes;
     if (physical && ++physical->mappings > 1) physical->untouched = false;
     memory.awaiting_access[address] = {bytes, physical, stack};
   });

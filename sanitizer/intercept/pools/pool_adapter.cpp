@@ -36,7 +36,8 @@ void PoolAdapter::refused(uint64_t bytes, const Backend* device) {
                    .call = "an allocation from a pool",
                    .error = "out of memory",
                    .detail = "It asked for " + size_text(bytes) + ", which is past the pool's own limit.",
-                   .device = device};
+                   .device = device,
+                   .request = {bytes}};
   });
 }
 

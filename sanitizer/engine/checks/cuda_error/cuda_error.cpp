@@ -44,7 +44,7 @@ struct CudaError : Checker {
     }
     if (!failure.kernel.empty()) found.kernel = KernelPlace{failure.kernel};
     found.last_launch_at = failure.last_launch_at;
-    if (failure.device != nullptr) explain_out_of_memory(found, *failure.device, *this);
+    if (failure.device != nullptr) explain_out_of_memory(found, failure, *this);
     return found;
   }
 

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "engine/checks/cuda_error/shortage.hpp"
+
 namespace gpucheck {
 namespace {
 
@@ -18,6 +20,7 @@ struct Holder {
   Cost duplicates;
   std::set<uint64_t> launches;  // made before each allocation
   uint64_t allocations = 0;     // the freed ones too
+  uint64_t pins = 0;
 };
 
 bool is_users(const Frame& frame) {
@@ -53,40 +56,76 @@ class Holders {
   std::map<std::pair<std::vector<Frame>, const Stack*>, Holder> by_line_;
 };
 
+void explain_cause(Finding& finding, const Shortage& shortage) {
+  std::vector<std::string>& notes = finding.notes;
+  switch (shortage.cause()) {
+    case Shortage::Cause::too_large:
+      notes.emplace_back("That is more than the whole device.");
+      finding.fix = "check the size for an overflow or a shape that was broadcast, or do the work in parts.";
+      return;
+    case Shortage::Cause::others:
+      notes.push_back(fmt::format("{} of the device is held by something other than this process's buffers.",
+                                  size_text(shortage.elsewhere)));
+      finding.fix = "look for another process with nvidia-smi, or pick a free device with CUDA_VISIBLE_DEVICES.";
+      return;
+    case Shortage::Cause::cache:
+      notes.push_back(fmt::format("A pool's cache holds {} that nothing uses.", size_text(shortage.cached)));
+      finding.fix = "give it back first, with torch.cuda.empty_cache() or CuPy's free_all_blocks().";
+      return;
+    case Shortage::Cause::fragmentation:
+      notes.push_back(fmt::format("A pool is fragmented: {} lies unused between its blocks, in gaps of at most {}.",
+                                  size_text(shortage.stranded), size_text(shortage.largest_gap)));
+      finding.fix =
+          "allocate long-lived arrays before temporary ones. In PyTorch, set "
+          "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
+      return;
+    case Shortage::Cause::live_buffers:
+      finding.fix = "live buffers have the memory: free or shrink the largest, or use a smaller batch.";
+      return;
+  }
+}
+
 }  // namespace
 
-void explain_out_of_memory(Finding& finding, const Backend& device, const Checker& check) {
+void explain_out_of_memory(Finding& finding, const Failure& failure, const Checker& check) {
   const auto is_there = [&](const Allocation& buffer) {
-    return buffer.is_live() && buffer.backend == &device && buffer.space == Space::device &&
+    return buffer.is_live() && buffer.backend == failure.device && buffer.space == Space::device &&
            buffer.allocated_at != nullptr;
   };
-  uint64_t pool_bytes = 0;
-  for (const AllocationPtr& buffer : check.model.allocations.outer(is_there))
-    pool_bytes += buffer->is_pool ? buffer->bytes : 0;
-  const std::vector<AllocationPtr> live = check.model.allocations.innermost(is_there);
+  const auto is_block = [&](const Allocation& buffer) {
+    return is_there(buffer) && buffer.allocator == Allocator::pool_block;
+  };
+  const AllocationMap& allocations = check.model.allocations;
+  const Shortage shortage(failure.request, allocations.outer(is_there), allocations.innermost(is_block));
+  const std::vector<AllocationPtr> live = allocations.innermost(is_there);
   check.probes.pending.collect();
   auto duplicates_in = check.events.publish(DuplicatesWanted{live}).duplicates;
 
   Holders holders(check.costs);
   Cost total;
-  uint64_t in_pools = 0;
   for (const AllocationPtr& buffer : live) {
     Holder& holder = holders.of(buffer->allocated_at);
     holder.held += {1, buffer->bytes};
     holder.launches.insert(buffer->allocated_launch);
     total += {1, buffer->bytes};
-    if (buffer->allocator == Allocator::pool_block) in_pools += buffer->bytes;
     holder.duplicates += duplicates_in[buffer.get()];
   }
-  if (live.empty()) return;
-  std::string note =
-      fmt::format("This process holds {} in {}.", size_text(total.bytes), count_of(total.calls, "buffer"));
-  if (pool_bytes > in_pools) note += fmt::format(" Its pools keep another {} spare.", size_text(pool_bytes - in_pools));
-  finding.notes.push_back(std::move(note));
+  const uint64_t spare = shortage.cached + shortage.stranded;
+  if (!live.empty() || spare != 0) {
+    finding.notes.push_back(
+        fmt::format("This process holds {} in {}.{}", size_text(total.bytes), count_of(total.calls, "buffer"),
+                    spare != 0 ? fmt::format(" Its pools keep another {} spare.", size_text(spare)) : ""));
+  }
+  if (failure.request.bytes != 0 && (!live.empty() || shortage.cause() != Shortage::Cause::live_buffers))
+    explain_cause(finding, shortage);
+  if (shortage.cause() == Shortage::Cause::fragmentation) {
+    for (const AllocationPtr& pin : shortage.pins) ++holders.of(pin->allocated_at).pins;
+  }
 
-  for (const auto& [stack, held, duplicates, launches, allocations] : holders.largest()) {
+  for (const auto& [stack, held, duplicates, launches, made, pins] : holders.largest()) {
     std::string text = fmt::format("{} in {}", size_text(held.bytes), count_of(held.calls, "buffer"));
-    if (launches.size() >= kMinStepsOfGrowth && 2 * held.calls > allocations) text += ", growing as the program runs";
+    if (launches.size() >= kMinStepsOfGrowth && 2 * held.calls > made) text += ", growing as the program runs";
+    if (pins != 0) text += fmt::format(", {} of them in parts of the pool that are mostly empty", pins);
     if (duplicates.calls != 0) text += fmt::format(", with {} of duplicates", size_text(duplicates.bytes));
     finding.sites.emplace_back(std::move(text), stack);
   }
