@@ -240,8 +240,9 @@ const Scenario kScenarios[] = {
      [] { long_loop([](CUdeviceptr data, bool is_faulty) { strays = is_faulty, launch(touch, data); }); }},
     {"asleep_memset", "bad-copy",
      [] {
-       long_loop(
-           [](CUdeviceptr data, bool is_faulty) { cuMemsetD8Async(data + kBytes - 4, 0, is_faulty ? 8 : 4, nullptr); });
+       long_loop([](CUdeviceptr data, bool is_faulty) {
+         cuMemsetD8Async(is_faulty ? at(host.data()) : data, 0, 4, nullptr);
+       });
      }},
     {"asleep_launch_fails", "cuda-error",
      [] {

@@ -131,10 +131,9 @@ struct Allocation {
   }
 
   // By work that the engine sleeps through.
-  void may_be_used_unseen() {
+  void may_be_written_unseen() {
     contents.maybe_written();
     contents.cast = {};
-    used_launch = UINT64_MAX;
   }
 
   void note_cast_poison(const CastPoison& made, Stamp cast) {

@@ -84,7 +84,8 @@ struct Model {
   Order order;
   KernelRoom room;
   Alertness alertness = Alertness::watching;
-  uint64_t unseen_work = 0;  // counts the launches that may have read memory besides their arguments
+  uint64_t slept_launches = 0;  // in the sleeps that have ended
+  uint64_t unseen_work = 0;     // counts the launches that may have read memory besides their arguments
 };
 
 }  // namespace gpucheck

@@ -44,7 +44,6 @@ uint32_t Order::index_of(Queue queue) {
 Stamp Order::issue(Queue queue) {
   const uint32_t index = index_of(queue);
   Stream& stream = streams_[index];
-  if (!joined_.empty()) merge(stream.seen, joined_);
   if (stream.kind != StreamKind::independent) {
     const StreamKind partner = stream.kind == StreamKind::legacy ? StreamKind::blocking : StreamKind::legacy;
     for (uint32_t other = 0; other < streams_.size(); ++other) {
@@ -68,7 +67,7 @@ Order::Frontier Order::everything(const Backend* backend) const {
 }
 
 Order::Frontier Order::ends_of(const void* handle) const {
-  Frontier ends = joined_;
+  Frontier ends;
   for (const Stream& stream : streams_) {
     if (stream.queue.stream == handle) merge(ends, stream.seen);
   }
@@ -81,6 +80,12 @@ Order::Frontier Order::event(const void* event) const {
 }
 
 void Order::stream_waits(Queue queue, const Frontier& awaited) { merge(streams_[issue(queue).stream].seen, awaited); }
+
+void Order::issue_on_legacy_streams() {
+  for (const Stream& stream : streams_) {
+    if (stream.kind == StreamKind::legacy && stream.queue.backend != nullptr) issue(stream.queue);
+  }
+}
 
 void Order::forget_stream(const void* handle) {
   for (Stream& stream : streams_) {

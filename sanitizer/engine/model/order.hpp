@@ -16,6 +16,7 @@ class Order {
   using Frontier = std::vector<uint64_t>;  // by stream, the latest work that lies behind it
 
   Stamp issue(Queue queue);
+  void issue_on_legacy_streams();
   // All that precedes the end of `queue`.
   const Frontier& frontier(Queue queue) { return streams_[issue(queue).stream].seen; }
   // The end of every stream of `backend`, or with null of all streams.
@@ -33,19 +34,13 @@ class Order {
   void stream_waits(Queue queue, const Frontier& awaited);
   void host_waited(const Frontier& awaited) { merge(host_, awaited); }
   void forget_stream(const void* handle);
-  // Puts all work so far before whatever is queued from now on, though not before the host.
-  void join_streams() {
-    if (has_many_streams()) joined_ = everything();
-  }
 
   static bool covers(const Frontier& frontier, Stamp work) {
     return work.tick == 0 || (work.stream < frontier.size() && frontier[work.stream] >= work.tick);
   }
   bool is_awaited(Stamp work) const { return covers(host_, work); }
   // Whether `work` ends before anything that is queued on `stream` from now on.
-  bool precedes(Stamp work, uint32_t stream) const {
-    return is_awaited(work) || covers(streams_[stream].seen, work) || covers(joined_, work);
-  }
+  bool precedes(Stamp work, uint32_t stream) const { return is_awaited(work) || covers(streams_[stream].seen, work); }
 
   uint64_t latest_tick() const { return ticks_; }
   bool has_many_streams() const { return streams_.size() > 1; }
@@ -68,7 +63,6 @@ class Order {
   uint32_t latest_ = 0;
   uint64_t ticks_ = 0;
   Frontier host_;
-  Frontier joined_;
   std::unordered_map<const void*, Frontier> events_;
 };
 

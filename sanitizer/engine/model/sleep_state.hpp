@@ -18,6 +18,10 @@ struct SleepState {
     return until != Clock::time_point{} && coarse_now() < until;
   }
 
+  void missed_work_on(bool is_legacy_stream) {
+    if (is_legacy_stream && !has_missed_legacy_work) has_missed_legacy_work = true;
+  }
+
   // Set by the policy.
   std::atomic<Clock::time_point> asleep_until{};
   std::atomic<bool> watches_own_kernels{false};
@@ -29,6 +33,7 @@ struct SleepState {
   std::atomic<Seconds> call_cost{};  // the mean bookkeeping of a call that is not slept through
   std::atomic<bool> needs_catch_up{false};
   std::atomic<bool> has_missed_work{false};
+  std::atomic<bool> has_missed_legacy_work{false};   // which puts the blocking streams in order
   std::atomic<const Stack*> missed_launch{nullptr};  // the latest
   Guarded<BlockLog> blocks{};
   Habits habits;

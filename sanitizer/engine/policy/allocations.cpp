@@ -107,7 +107,7 @@ void Allocations::record(const Plan& plan, bool filled) {
   if (filled && plan.fill != Fill::queued) events.publish(Alerted{});
   if (buffer.is_checked && buffer.bytes >= sizeof tags.fresh)
     buffer.contents = {filled && can_hold_poison(buffer), buffer.space == Space::device};
-  if (model.alertness == Alertness::asleep) buffer.may_be_used_unseen();
+  if (model.alertness == Alertness::asleep) buffer.may_be_written_unseen();
   buffer.fill.is_queued = filled && buffer.allocator == Allocator::pool_block;
   buffer.armed.red_zone = filled && has_red_zone(buffer);
   buffer.allocated_launch = reporter.launches();

@@ -32,7 +32,7 @@ bool Sleep::is_ruled_out() const {
 void Sleep::watch() {
   count_time();
   state_.asleep_until = Clock::time_point{};
-  if (std::exchange(model.alertness, Alertness::watching) == Alertness::asleep) forget_uses();
+  if (std::exchange(model.alertness, Alertness::watching) == Alertness::asleep) wake();
   start_counting(std::max(state_.calls_left.load(), kWatchCalls));
 }
 
@@ -74,7 +74,13 @@ void Sleep::try_to_fall_asleep() {
     return;
   }
   model.alertness = Alertness::asleep;
-  events.publish(FellAsleep{forget_uses()});
+  const std::vector<AllocationPtr> live = model.allocations.innermost(&Allocation::is_live);
+  for (const AllocationPtr& buffer : live) {
+    buffer->may_be_written_unseen();
+    if (buffer->used_launch > changed_at_launch_) in_use_.push_back(buffer);
+  }
+  changed_at_launch_ = reporter.launches();
+  events.publish(FellAsleep{live});
   // Chance keeps a fault that comes at regular steps from falling between the watches.
   const double chance = std::uniform_real_distribution(0.5, 1.5)(random_);
   state_.asleep_until = Clock::now() + std::chrono::duration_cast<Clock::duration>(chance * sleep_length_);
@@ -83,10 +89,9 @@ void Sleep::try_to_fall_asleep() {
 void Sleep::on(const CatchUp&) {
   state_.needs_catch_up = false;
   replay_blocks();
+  if (state_.has_missed_legacy_work.exchange(false)) model.order.issue_on_legacy_streams();
   if (state_.has_missed_work.exchange(false)) {
     ++model.unseen_work;
-    // Work on the legacy stream puts others in order.
-    model.order.join_streams();
     events.publish(WorkMissed{state_.missed_launch.exchange(nullptr)});
   }
   if (model.alertness == Alertness::watching) return;
@@ -109,15 +114,17 @@ void Sleep::replay_blocks() {
   if (options.poison) reporter.sink().tally()[Counter::allocations_unpoisoned] += changes_.short_lived;
 }
 
-std::vector<AllocationPtr> Sleep::forget_uses() {
-  std::vector<AllocationPtr> live = model.allocations.innermost(&Allocation::is_live);
-  for (const AllocationPtr& buffer : live) buffer->may_be_used_unseen();
-  return live;
+void Sleep::wake() {
+  const uint64_t launches = reporter.launches();
+  model.slept_launches += launches - std::exchange(changed_at_launch_, launches);
+  for (const AllocationPtr& buffer : std::exchange(in_use_, {})) buffer->used_launch = launches;
 }
 
 void Sleep::on(const Forked&) {
   state_.blocks.with([](BlockLog& log) { log = {}; });
   counted_until_.reset();
+  model.alertness = Alertness::watching;  // to wake would count, and so begin a journal for the child
+  in_use_.clear();
   watch();
 }
 

@@ -31,7 +31,7 @@ class Sleep : Policy {
   void end_watch();
   void try_to_fall_asleep();
   void replay_blocks();
-  std::vector<AllocationPtr> forget_uses();
+  void wake();
   void start_counting(int64_t calls);
   void count_time();
 
@@ -42,6 +42,8 @@ class Sleep : Policy {
   Clock::time_point phase_began_ = Clock::now();
   int64_t phase_calls_ = SleepState::kFirstWatchCalls;
   Seconds sleep_length_{0};
+  uint64_t changed_at_launch_ = 0;     // when it last fell asleep or woke
+  std::vector<AllocationPtr> in_use_;  // during the last watch, and so most likely during the sleep
 
   // Since the first watch ended.
   std::optional<Clock::time_point> counted_until_;

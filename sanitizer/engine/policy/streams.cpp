@@ -100,15 +100,21 @@ AllocationPtr Streams::predecessor_of(const Allocation& block) {
     return freed && freed->allocator == Allocator::pool_block && !freed->is_live() &&
            spans_meet(freed->whole(), block.whole()) && model.unfinished_use(*freed, block.born.stream) != nullptr;
   };
-  if (const auto freed = std::ranges::find_if(freed_early_, is_in_the_way); freed != freed_early_.end()) return *freed;
+  const auto freed = std::ranges::find_if(freed_early_, is_in_the_way);
   // Some pools move a block from one stream to another.
-  const AllocationPtr last = model.order.has_many_streams() ? model.allocations.find(block.address) : nullptr;
-  return is_in_the_way(last) ? last : nullptr;
+  const AllocationPtr last = freed != freed_early_.end()      ? *freed
+                             : model.order.has_many_streams() ? model.allocations.find(block.address)
+                                                              : nullptr;
+  if (!is_in_the_way(last)) return nullptr;
+  hasty_sites_.insert(block.allocated_at);
+  return last;
 }
 
 bool Streams::can_fill_in_stream(const Allocation& block) const {
   // Other threads could not be made to wait for a fill on this thread's default stream.
   const bool is_private = model.order.has_many_streams() && model.order.queue_of(block.born).backend == nullptr;
+  // The other stream's use may have been slept through this time.
+  if (model.slept_launches != 0 && hasty_sites_.contains(block.allocated_at)) return false;
   return !is_private && (shared_sites_.empty() || !shared_sites_.contains(block.allocated_at));
 }
 

@@ -46,6 +46,7 @@ class Streams : Policy {
   Order::Frontier awaited_;  // keeps its memory from one wait to the next
   std::deque<AllocationPtr> freed_early_;
   std::unordered_set<const Stack*> shared_sites_;
+  std::unordered_set<const Stack*> hasty_sites_;  // which have taken a block that another stream was still using
 };
 
 }  // namespace gpucheck

@@ -166,6 +166,7 @@ CUresult set_bytes(Call& call, const Copy& memset, CUstream stream) {
     routine.watched(call.stack());
     return status;
   }
+  call.engine.lock_free.sleep.missed_work_on(call.stream(stream) == CU_STREAM_LEGACY);
   const CUresult status = call.forward();
   if (status == CUDA_SUCCESS) use_engine().reporter.count(Counter::memsets);
   tell_failure(call, status, {&memset, 1});

@@ -126,6 +126,7 @@ CUresult launch(Call& call, CUfunction handle, const Geometry& geometry, CUstrea
   Kernel& kernel = context->kernels.find(handle);
   KernelLauncher launcher(call, *context, kernel, stream, geometry.shared_bytes != 0);
   if (launches_covered_as && !captured) {
+    if (covered_queue.backend == nullptr) engine.lock_free.sleep.missed_work_on(stream == CU_STREAM_LEGACY);
     launcher.run();
     engine.reporter.count_launch(*launches_covered_as);
     return launcher.status;
@@ -137,6 +138,7 @@ CUresult launch(Call& call, CUfunction handle, const Geometry& geometry, CUstrea
   }
   const bool is_slept = !captured && launcher.routine->is_slept();
   if (is_slept) {
+    engine.lock_free.sleep.missed_work_on(stream == CU_STREAM_LEGACY);
     engine.reporter.count_launch(Counter::launches_skipped);
     if (launcher.run()) return CUDA_SUCCESS;
   }

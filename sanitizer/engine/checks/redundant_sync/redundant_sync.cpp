@@ -25,9 +25,6 @@ constexpr auto kStallWords = std::to_array<Words>({
 // The lost overlap is hard to see in full, so less is asked of a wait.
 constexpr Threshold kWaitThreshold{50, Seconds{1e-3}, 0.005, 0.0001};
 
-// Over fewer, a report every so many steps cannot be told from one on each.
-constexpr uint64_t kFewestSteps = 8;
-
 // Tells a site that is called on every step from one that is called now and then, by how many of the `launches` made
 // meanwhile came from sites that were called just as often.
 bool runs_every_step(uint64_t calls, uint64_t launches, const SiteTable<uint64_t>& launch_sites) {
@@ -51,12 +48,14 @@ struct RedundantSync : Checker {
     uint64_t stalls = 0;
     Seconds waited{0};
     Seconds lost{0};
-    bool ran_every_step = false;  // until the engine first slept
+    uint64_t slept_before = 0;  // launches, at its first call and its last
+    uint64_t slept_until = 0;
   };
   // A wait can be weighed only if the work on both sides of it was seen.
   struct Calls {
     uint64_t all = 0;
     uint64_t unweighed = 0;
+    uint64_t asleep = 0;  // of those
   };
   struct Work {
     Stamp latest;
@@ -103,6 +102,7 @@ struct RedundantSync : Checker {
     ++calls.all;
     if (std::exchange(has_missed_work, false) || model.alertness == Alertness::asleep) {
       ++calls.unweighed;
+      if (model.alertness == Alertness::asleep) ++calls.asleep;
       launches_at_last = reporter.launches();
       if (Order::covers(*awaited, since.latest)) since = {};
       return;
@@ -128,6 +128,8 @@ struct RedundantSync : Checker {
                        : how == Waited::Kind::free         ? Stall::free
                                                            : Stall::idle_wait;
     Site& site = sites[{stack, kind}];
+    site.slept_until = model.slept_launches;
+    if (site.span.calls == 0) site.slept_before = site.slept_until;
     site.span.note_call(*this, call.start, is_emulated);
     last = {&site, &calls, kind, work.latest.stream, work.mixes_streams, call.length() + work.in_downloads, now};
     host_activity::listen();
@@ -172,16 +174,12 @@ struct RedundantSync : Checker {
     }
   }
 
-  // From then on, launches are no longer all counted by site.
-  void on(const FellAsleep&) {
-    on(WorkMissed{});
-    if (std::exchange(has_slept, true)) return;
-    for (auto& [key, site] : sites)
-      site.ran_every_step = site.span.calls >= kFewestSteps && is_on_every_step(site.span);
-  }
+  void on(const FellAsleep&) { on(WorkMissed{}); }
 
-  bool is_on_every_step(const SiteSpan& span) const {
-    return runs_every_step(span.calls, span.last_launch - span.first_launch, costs.launches());
+  // Launches are counted by site only while the engine is awake, so all else must be too.
+  bool is_on_every_step(const Site& site, const Calls& calls) const {
+    const uint64_t launches = site.span.last_launch - site.span.first_launch - (site.slept_until - site.slept_before);
+    return runs_every_step(site.span.calls + calls.unweighed - calls.asleep, launches, costs.launches());
   }
 
   void on(const AdviceWanted& wanted) {
@@ -190,12 +188,12 @@ struct RedundantSync : Checker {
       const SiteSpan& span = site.span;
       if (site.stalls == 0 || 10 * site.stalls < 9 * span.calls) continue;
       const auto& [message, fix] = kStallWords[static_cast<size_t>(kind)];
-      const auto [all, unweighed] = calls_at[stack];
+      const auto [all, unweighed, asleep] = calls_at[stack];
       const double scale = static_cast<double>(all) / static_cast<double>(all - unweighed);
       const auto stalls = static_cast<uint64_t>(std::llround(scale * static_cast<double>(site.stalls)));
       auto found = span.advise(*this, stack, {stalls, 0, scale * site.lost}, kWaitThreshold,
                                fmt::format(fmt::runtime(message), stalls), fix);
-      if (!found || (kind == Stall::small_download && !site.ran_every_step && !is_on_every_step(span))) continue;
+      if (!found || (kind == Stall::small_download && !is_on_every_step(site, calls_at[stack]))) continue;
       note_scaling(*found, all - unweighed, all);
       if (!span.is_emulated) {
         found->finding.notes.push_back(
@@ -219,7 +217,6 @@ struct RedundantSync : Checker {
   uint64_t launches_at_last = 0;
   SiteTable<Calls> calls_at;
   bool has_missed_work = false;
-  bool has_slept = false;
 };
 
 }  // namespace
