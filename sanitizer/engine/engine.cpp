@@ -1,6 +1,7 @@
 #include "engine/engine.hpp"
 
 #include <chrono>
+#include <thread>
 #include <tuple>
 #include <utility>
 
@@ -129,6 +130,14 @@ void Engine::emulated_copy_ended(CopyPlan& plan) {
 void Engine::collect() {
   if (lock_free.pending_probes.load(std::memory_order_relaxed) != 0)
     run([](Core& core) { core.probes.pending.collect(); });
+}
+
+void Engine::collect_all() {
+  const auto start = Clock::now();
+  for (collect(); lock_free.pending_probes != 0 && Clock::now() - start < WaitLimit::kLongest; collect())
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  // Another thread may still be reporting the last one.
+  run([](const Core&) {});
 }
 
 std::optional<Allocation> Engine::try_find(Seconds limit, Address address, bool outer) {

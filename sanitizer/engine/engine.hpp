@@ -55,6 +55,9 @@ class Engine {
     try_run(limit, [](Core& core) { core.probes.pending.collect(); });
   }
 
+  // Also waits, within the limit, for those that have not.
+  void collect_all();
+
   // Gives what `read` makes of the model.
   auto look(auto&& read) {
     Probes::Requests none;

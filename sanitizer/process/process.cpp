@@ -135,6 +135,7 @@ void send_waiting_notes() {
   }
   if (auto failure = python::read_frames_for(engine.stacks)) note_once_in_use(std::move(*failure));
   if (auto failure = nvtx::take_over(engine)) note_once_in_use(std::move(*failure));
+  if (const char* test = std::getenv("GPUCHECK_TEST")) set_test(test);
   heap::start(engine.options.poison ? std::optional(engine.tags.host) : std::nullopt);
 }
 

@@ -64,7 +64,7 @@ inline constexpr std::tuple kNativeFrame{Text{"module"}, Pointer{"offset"}};
 
 inline constexpr std::tuple kStory{Field<Check>{"check", required}, Field<Severity>{"severity", required},
                                    Text{"message", required}, Texts{"notes"}, Text{"fix"}};
-inline constexpr std::tuple kMoment{kSeconds, Whole{"launch"}, kStack, Texts{"ranges", if_set}};
+inline constexpr std::tuple kMoment{kSeconds, Whole{"launch"}, kStack, Texts{"ranges", if_set}, Text{"test", if_set}};
 inline constexpr std::tuple kDetails{Nested{"sites", if_set}, Nested{"kernel", if_set}, Nested{"buffer", if_set}};
 inline constexpr std::tuple kRemark{Text{"text"}, kStack};
 

@@ -52,7 +52,7 @@ Journal open_journal(const char* folder, const std::string& program) {
   dladdr1(caller, &info, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP);
   const json frame = with({}, kNativeFrame, journal.program, reinterpret_cast<uintptr_t>(caller) - 1 - module->l_addr);
   const json story = with({}, kStory, "uninit-read"_check, gpucheck::Severity::error, "read 4 bytes", {}, "");
-  journal.append(line(kFinding, 0, false, with(story, kMoment, 0, 0, json::array({frame}), {})));
+  journal.append(line(kFinding, 0, false, with(story, kMoment, 0, 0, json::array({frame}), {}, "")));
   while (journal.tally->journal_bytes_reported < journal.bytes) usleep(1000);
 }
 

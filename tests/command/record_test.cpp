@@ -28,6 +28,7 @@ struct Dice {
     made.severity = static_cast<Severity>(below(kSeverityNames.size()));
     made.notes.assign(below(3), text());
     made.ranges.emplace(below(3), text());
+    made.test = text();
     made.sites.assign(below(3), {text(), &stacks[below(2)]});
     made.launch = whole();
     made.occurrences = 1 + below(1000);
@@ -106,6 +107,7 @@ void require_same(const report::Finding& read, Finding written) {
   REQUIRE(std::tie(read.check, read.severity, read.message, read.notes, read.fix, read.launch, read.ranges) ==
           std::tie(written.check, written.severity, written.message, written.notes, written.fix, written.launch,
                    written.ranges));
+  REQUIRE(read.test == written.test);
   require_same(read.stack, written.stack);
   for (size_t i = 0; i < read.related.size(); ++i) require_same(read.related[i], *Dice::related_stacks(written).at(i));
   REQUIRE(read.sites.size() == written.sites.size());

@@ -110,6 +110,7 @@ TEST_CASE("A saved report reads back as it was, and a damaged one is refused or 
   Finding& finding = report.findings.front();
   finding.processes = {{7, "train", "node", 3}};
   finding.ranges = {"epoch 1"};
+  finding.test = "test_a.py::test_b[1]";
   finding.sites = {{"1 GiB", finding.stack}};
   finding.cost = {{1, 2, 0.5}, 0.25};
   finding.buffer->unwritten = {4, {{512, 516}}, 516};

@@ -234,21 +234,91 @@ TEST_CASE("What a cast made of poison is forgotten, since unseen work may write 
   CHECK(rig.checks() == (sleeps ? Checks{} : Checks{"uninit-download"}));
 }
 
-TEST_CASE("Work that was slept through may have put two streams in order", "[sleep]") {
-  const bool sleeps = GENERATE(false, true);
+TEST_CASE("Work that was slept through puts streams in order only if it was on the legacy stream", "[sleep]") {
+  const bool is_legacy = GENERATE(false, true);
   SleepRig rig;
-  const auto step = [&] { rig.write(rig.site(1), rig.total, 1); };
-  rig.repeat(8, step);
-  float* data = rig.pinned();
-  float* target = rig.ones();
-  if (sleeps) rig.put_to_sleep();
-  rig.queue_copy(rig.here(), target, data, kBlockBytes, 1);
-  rig.repeat(1, step);
-  rig.wait(rig.here(), 0);
-  data[0] = 5;
-  rig.wait(rig.here(), 1);
-  CHECK(rig.slept == (sleeps ? 1 : 0));
-  CHECK(rig.checks() == (sleeps ? Checks{} : Checks{"async-race"}));
+  struct BlockingStreams : EmulatedBackend {
+    using EmulatedBackend::EmulatedBackend;
+    StreamKind kind_of(void* stream) const override { return stream ? StreamKind::blocking : StreamKind::legacy; }
+  } device("device", 0, rig.tags);
+  const auto issue = [&](Address stream) {
+    return rig.engine.tell(HostWork{HostWork::Kind::host_function, {&device, pointer_to(stream)}}).earlier_work;
+  };
+  issue(0);
+  rig.put_to_sleep();
+  const Order::Frontier first = issue(1);
+  rig.engine.lock_free.sleep.missed_work_on(is_legacy);
+  const auto stream = static_cast<uint32_t>(std::ranges::max_element(first) - first.begin());
+  CHECK(Order::covers(issue(2), {stream, first[stream]}) == is_legacy);
+}
+
+TEST_CASE("A place that has taken a block which another stream was using gets no poison after a sleep", "[sleep]") {
+  const bool was_hasty = GENERATE(false, true);
+  SleepRig rig;
+  const auto take = [&] { rig.add_block(rig.pool, kBlockBytes, rig.on(0)); };
+  rig.add_block(rig.pool, kBlockBytes, rig.on(0));
+  rig.work(rig.pool, nullptr, was_hasty ? 1 : 0, kBlockFloats);
+  rig.free_block(rig.pool);
+  take();
+  rig.free_block(rig.pool);
+  rig.wait(rig.site(1), 1);
+  rig.wait(rig.site(1), 0);
+  rig.put_to_sleep();
+  rig.engine.reporter.count_launch(Counter::launches_skipped);
+  rig.engine.tell(Alerted{});
+  take();
+  CHECK(rig.buffer_at(rig.pool)->contents.was_filled() == !was_hasty);
+}
+
+TEST_CASE("Buffers that pile up between sleeps are a leak, unless they stay in use", "[sleep]") {
+  const bool stay_in_use = GENERATE(false, true);
+  SleepRig rig;
+  std::vector<float*> buffers;
+  for (int epoch = 0; epoch < 6; ++epoch) {
+    buffers.push_back(rig.allocate(kBlockFloats, Space::device, rig.site(1)));
+    for (float* buffer : std::span(buffers).last(stay_in_use ? buffers.size() : 1))
+      rig.fill(rig.site(2), buffer, kBlockFloats);
+    rig.put_to_sleep();
+    REQUIRE(rig.is_asleep());
+    rig.engine.reporter.count_launch(Counter::launches_skipped);
+  }
+  rig.engine.tell(ContextEnded{rig.device, rig.site(3)});
+  rig.program_ends();
+  CHECK(rig.checks() == (stay_in_use ? Checks{} : Checks{"leak"}));
+}
+
+TEST_CASE("A fault in a block with only the inner part of its stack is the one that is known", "[sleep]") {
+  SleepRig rig;
+  const Module library{"/project/train", 0, Origin::program};
+  const Stack whole{{{&library, 1}, {&library, 2}}}, part{{{&library, 1}}}, other{{{&library, 3}}};
+  for (const Stack* origin : {&whole, &part, &other}) {
+    Finding found("out-of-bounds"_check, rig.site(1), "a fault", "a fix");
+    found.allocated_at = origin;
+    rig.engine.reporter.report(found);
+  }
+  CHECK(rig.checks().size() == 2);
+  CHECK(rig.sink.tally().finding_counts[0] == 2);
+}
+
+TEST_CASE("A small download on every step is still told from one now and then", "[sleep]") {
+  const int period = GENERATE(1, 10);
+  SleepRig rig;
+  float loss = 0;
+  int steps = 0;
+  const auto step = [&] {
+    const OwnTime not_the_programs;
+    rig.write(rig.site(1), rig.total, 1);
+    if (++steps % period == 0) rig.priced_copy(rig.site(2), &loss, rig.total, sizeof loss);
+  };
+  for (int round = 0; round < 20; ++round) {
+    rig.repeat(5 * period, step);
+    rig.put_to_sleep();
+    rig.repeat(100 * period, step);
+    rig.engine.tell(Alerted{});
+  }
+  const std::vector<Advice> advice = rig.advice();
+  REQUIRE(advice.size() == (period == 1 ? 1 : 0));
+  if (period == 1) CHECK(advice[0].cost.calls == 2100);
 }
 
 TEST_CASE("Advice counts the calls that were slept through, and says that it scaled them", "[sleep]") {
@@ -309,7 +379,9 @@ TEST_CASE("Random correct programs get no finding, however sleeps fall among the
   };
   for (int round = 0; round < 30; ++round) {
     rig.repeat(static_cast<int>(random() % 100), step);
+    rig.wait(rig.site(4));
     rig.put_to_sleep();
+    REQUIRE(rig.is_asleep());
     rig.repeat(static_cast<int>(random() % 100), step);
     std::map<size_t, size_t> on_record;
     rig.engine.look([&](const Model& model) {

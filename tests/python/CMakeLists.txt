@@ -31,6 +31,12 @@ foreach(name IN LISTS GPUCHECK_TEST_PYTHONS ITEMS /usr/bin/python3 python3 pytho
   endforeach()
 endforeach()
 
+# With the Python for which `make deps` installs pytest.
+add_test(NAME python.pytest COMMAND /usr/bin/python3 -B -m unittest -v test_pytest
+         WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+set_tests_properties(python.pytest PROPERTIES ENVIRONMENT "GPUCHECK_COMMAND=$<TARGET_FILE:gpucheck_command>"
+                     SKIP_REGULAR_EXPRESSION "no pytest")
+
 find_package(Python3 3.10 COMPONENTS Interpreter)
 if(GPUCHECK_HAVE_CUDA AND Python3_FOUND)
   add_test(NAME python.gpu COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/gpu/run.py"

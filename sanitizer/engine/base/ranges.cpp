@@ -21,7 +21,13 @@ constinit thread_local uint64_t pushes_ignored = 0;
 constinit thread_local const Ranges* ranges_as_then = nullptr;
 constinit std::atomic<Ranges (*)()> client_lookup{nullptr};
 constinit std::atomic<RangeList*> process_ranges{nullptr};
+constinit std::atomic<RangeList*> running_test{nullptr};
 constinit std::mutex process_mutex;
+
+RangeList* new_process_list() {
+  pthread_atfork(nullptr, nullptr, [] { new (&process_mutex) std::mutex; });
+  return new RangeList;
+}
 
 bool add(RangeList& list, Range range) {
   range.depth = list ? list->depth + 1 : 1;
@@ -72,6 +78,10 @@ Ranges current_ranges() {
     const std::lock_guard lock(process_mutex);
     ranges.of_process = *list;
   }
+  if (const RangeList* test = running_test.load(std::memory_order_acquire)) {
+    const std::lock_guard lock(process_mutex);
+    ranges.test = *test;
+  }
   return ranges;
 }
 
@@ -92,10 +102,7 @@ void pop_range(const void* scope) {
 }
 
 void start_range(Range range) {
-  static RangeList* const list = [] {
-    pthread_atfork(nullptr, nullptr, [] { new (&process_mutex) std::mutex; });
-    return process_ranges = new RangeList;
-  }();
+  static RangeList* const list = process_ranges = new_process_list();
   const std::lock_guard lock(process_mutex);
   add(*list, std::move(range));
 }
@@ -103,6 +110,13 @@ void start_range(Range range) {
 void end_range(uint64_t id) {
   const std::lock_guard lock(process_mutex);
   if (RangeList* list = process_ranges) remove_innermost(*list, [id](const Range& range) { return range.id == id; });
+}
+
+void set_test(const char* name) {
+  static RangeList* const test = running_test = new_process_list();
+  static uint64_t runs = 0;
+  const std::lock_guard lock(process_mutex);
+  *test = name != nullptr ? std::make_shared<const Range>(Range{.name = name, .id = ++runs}) : nullptr;
 }
 
 RangesAsThen::RangesAsThen(const Ranges& then) : previous_(std::exchange(ranges_as_then, &then)) {}

@@ -22,6 +22,7 @@ struct Ranges {
   std::shared_ptr<const Range> of_thread;
   std::shared_ptr<const Range> of_client;  // the call that the thread works for
   std::shared_ptr<const Range> of_process;
+  std::shared_ptr<const Range> test;  // each run of a test has an `id` of its own
 
   std::vector<std::string> names() const;  // outermost first
   const Range* guard() const;
@@ -35,6 +36,9 @@ void pop_range(const void* scope);
 // These may start on one thread and end on another, and apply to all threads.
 void start_range(Range range);
 void end_range(uint64_t id);
+
+// For all threads. Null when no test is running.
+void set_test(const char* name);
 
 // For a scope, makes this thread see the ranges that were open when the work whose answer it now reads was queued.
 class RangesAsThen {

@@ -52,6 +52,7 @@ struct Finding {
   const Stack* noticed_at = nullptr;
   const Stack* first_sent_at = nullptr;
   std::optional<std::vector<std::string>> ranges;  // by default, those that are open when it is reported
+  std::string test;
   std::vector<std::pair<std::string, const Stack*>> sites;
 };
 

@@ -65,7 +65,7 @@ std::string plain_frames(const Stack* stack) {
 json body_of(const Finding& finding, double seconds) {
   json body = with({}, kStory, finding.check, finding.severity, finding.message, finding.notes, finding.fix);
   body = with(std::move(body), kMoment, seconds, finding.launch.value_or(0), frames_of(finding.stack),
-              finding.ranges.value_or(Texts::Value{}));
+              finding.ranges.value_or(Texts::Value{}), finding.test);
   for (const auto& [related, stack] : kStackMembers) {
     if (finding.*stack != nullptr) body[key_of(related)] = frames_of(finding.*stack);
   }

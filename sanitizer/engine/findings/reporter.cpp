@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "engine/base/ranges.hpp"
 
 namespace gpucheck {
@@ -9,6 +11,7 @@ namespace {
 
 // A program that keeps recovering from failures must not use up the ids that real faults need.
 constexpr size_t kMaxIdsForRetries = kMaxFindings / 16;
+constexpr size_t kMaxIdsForTests = kMaxFindings / 2;
 
 }  // namespace
 
@@ -18,12 +21,32 @@ void Reporter::report(Finding finding) {
 
 std::optional<size_t> Reporter::hold(Finding finding) { return record(finding, State::held); }
 
+// A block that was allocated while the engine slept has only the inner part of its stack. If that begins the stack of
+// an earlier finding's buffer, it is the same fault, which a suppression or the baseline may know by its outer frames.
+const Stack* Reporter::whole_origin_of(const Finding& finding) const {
+  if (finding.allocated_at == nullptr || finding.allocated_at->frames.empty()) return finding.allocated_at;
+  const std::vector<Frame>& part = finding.allocated_at->frames;
+  for (auto known = ids_.lower_bound({finding.check, finding.severity, finding.stack, nullptr, "", 0});
+       known != ids_.end(); ++known) {
+    const auto& [check, severity, stack, origin, subject, test] = known->first;
+    if (check != finding.check || severity != finding.severity || stack != finding.stack) break;
+    if (origin != nullptr && origin->frames.size() > part.size() &&
+        std::equal(part.begin(), part.end(), origin->frames.begin()))
+      return origin;
+  }
+  return finding.allocated_at;
+}
+
 std::optional<size_t> Reporter::record(Finding& finding, State state) {
   const std::lock_guard lock(mutex_);
   Tally& tally = sink_.tally();
   const std::string subject = (finding.kernel ? finding.kernel->name : "") + '\n' + finding.variant + '\n' +
                               (finding.buffer ? finding.buffer->name : "");
-  const Key key{finding.check, finding.severity, finding.stack, finding.allocated_at, subject};
+  // Each test that has a fault must hear of it, but that must not use up the ids that other faults need.
+  const Ranges ranges = current_ranges();
+  const uint64_t test = ranges.test && entries_.size() < kMaxIdsForTests ? ranges.test->id : 0;
+  finding.allocated_at = whole_origin_of(finding);
+  const Key key{finding.check, finding.severity, finding.stack, finding.allocated_at, subject, test};
   const auto known = ids_.find(key);
   if (known != ids_.end() &&
       (entries_[known->second].state != State::withdrawn || entries_.size() >= kMaxIdsForRetries)) {
@@ -39,7 +62,8 @@ std::optional<size_t> Reporter::record(Finding& finding, State state) {
   tally.finding_counts[id] = finding.occurrences;
   if (state == State::reported) count(finding.severity);
   if (!finding.launch) finding.launch = tally[Counter::launches].load();
-  if (!finding.ranges) finding.ranges = current_ranges().names();
+  if (!finding.ranges) finding.ranges = ranges.names();
+  if (ranges.test) finding.test = ranges.test->name;
   if (sink_.mark != nullptr && state == State::reported) {
     sink_.mark(fmt::format("{}: {}", info(finding.check).name, finding.message));
   }

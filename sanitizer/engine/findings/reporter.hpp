@@ -73,9 +73,10 @@ class Reporter {
     State state;
     Severity severity;
   };
-  using Key = std::tuple<Check, Severity, const Stack*, const Stack*, std::string>;
+  using Key = std::tuple<Check, Severity, const Stack*, const Stack*, std::string, uint64_t>;
 
   std::optional<size_t> record(Finding& finding, State state);
+  const Stack* whole_origin_of(const Finding& finding) const;
   void count(Severity severity);
 
   Sink& sink_;

@@ -71,6 +71,7 @@ typedef struct gpucheck_api {
   void (*pinned)(int device, const void* address, size_t bytes);
   void (*copied)(void);
   void (*allocation_failed)(int device, size_t bytes, size_t free_bytes);
+  void (*test)(const char* id);
 } gpucheck_api;
 
 /* The engine's table, or NULL when it is not loaded or GPUCHECK_DISABLE is defined. */
@@ -119,6 +120,12 @@ static inline size_t gpucheck_unwritten_bytes(const void* address, size_t bytes,
 /* A running total of this process, by its key under "coverage" in the JSON report; 0 for an unknown key. */
 static inline uint64_t gpucheck_counter(const char* name) {
   return gpucheck_engine() ? gpucheck_engine()->counter(name) : 0;
+}
+
+/* For a test runner: findings about the work from now on, on any thread, carry this id. Pass NULL when the test ends,
+ * which waits up to 2 s for the checks that are under way. The text is copied. */
+static inline void gpucheck_test(const char* id) {
+  if (gpucheck_engine() && gpucheck_engine()->size > offsetof(gpucheck_api, test)) gpucheck_engine()->test(id);
 }
 
 /* Between these two, each upload, download and wait of this thread is an error. Guards may nest. */

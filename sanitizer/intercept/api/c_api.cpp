@@ -100,7 +100,8 @@ void allocation_failed(int device, size_t bytes, size_t free_bytes) {
         .call = "an allocation",
         .error = "out of memory",
         .detail = fmt::format("It asked for {}. The device has {} free.", size_text(bytes), size_text(free_bytes)),
-        .device = queue_on(device, nullptr).backend});
+        .device = queue_on(device, nullptr).backend,
+        .request = {bytes, free_bytes}});
   });
 }
 
@@ -257,12 +258,40 @@ uint64_t counter(const char* key) {
   });
 }
 
+void test(const char* id) {
+  guarded([&](Engine& engine) {
+    if (id == nullptr) engine.collect_all();
+    set_test(id);
+    // The cases of one test make the same calls, and each is to be checked.
+    if (id != nullptr) engine.tell(Alerted{});
+  });
+}
+
 }  // namespace
 
 GPUCHECK_EXPORT const gpucheck_api gpucheck_api_table = {
-    sizeof(gpucheck_api), add_device,      red_zone_bytes,  allocated,        freeing, copying,      setting,
-    stream_waits,         synchronized,    block_allocated, block_freed,      name,    launch_begin, launch_end,
-    residency_of,         unwritten_bytes, counter,         forbid_transfers, pinned,  copied,       allocation_failed,
+    sizeof(gpucheck_api),
+    add_device,
+    red_zone_bytes,
+    allocated,
+    freeing,
+    copying,
+    setting,
+    stream_waits,
+    synchronized,
+    block_allocated,
+    block_freed,
+    name,
+    launch_begin,
+    launch_end,
+    residency_of,
+    unwritten_bytes,
+    counter,
+    forbid_transfers,
+    pinned,
+    copied,
+    allocation_failed,
+    test,
 };
 
 }  // namespace gpucheck

@@ -117,6 +117,7 @@ struct Finding {
   std::optional<BufferInfo> buffer;
   std::array<Stack, kRelatedKeys.size()> related;
   std::vector<std::string> ranges;  // NVTX, outermost first
+  std::string test;
   std::vector<Remark> sites;
   std::optional<Cost> cost;  // for advice that is drawn from a whole run
   bool in_baseline = false;

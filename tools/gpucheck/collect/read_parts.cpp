@@ -103,7 +103,8 @@ Finding read_finding(JsonValue json) {
       read_fields(json, records::kStory);
   const auto [count, cost] = read_fields(json, records::kAdvice);
   finding.count = std::max<uint64_t>(1, count);
-  std::tie(finding.seconds, finding.launch, finding.stack, finding.ranges) = read_fields(json, records::kMoment);
+  std::tie(finding.seconds, finding.launch, finding.stack, finding.ranges, finding.test) =
+      read_fields(json, records::kMoment);
   finding.in_baseline = json["in_baseline"].flag();
   for (const JsonValue process : json["processes"].items()) finding.processes.push_back(read_process(process));
   for (size_t i = 0; i < kRelatedKeys.size(); ++i)

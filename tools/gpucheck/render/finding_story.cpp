@@ -35,6 +35,7 @@ std::string when_text(const Finding& finding) {
   if (!finding.processes.empty()) text += " in " + process_name(finding.processes.front());
   if (finding.launch && !finding.cost)
     text += fmt::format(", {} launch {}", finding.kernel ? "at" : "after", grouped(finding.launch));
+  if (!finding.test.empty()) text += ", in test " + printable(finding.test, 200);
   for (const std::string& range : finding.ranges) {
     text += fmt::format("{}'{}'", &range == &finding.ranges.front() ? ", inside " : " > ", printable(range, 100));
   }

@@ -98,6 +98,7 @@ Json finding_json(const Finding& finding) {
   for (const Process& process : finding.processes) json["processes"].push_back(process_json(process));
   if (finding.in_baseline) json["in_baseline"] = true;
   if (!finding.ranges.empty()) json["ranges"] = finding.ranges;
+  if (!finding.test.empty()) json["test"] = finding.test;
   if (finding.cost) {
     json["cost"] = work_json(finding.cost->work);
     json["cost"]["share"] = finding.cost->share;

@@ -209,6 +209,8 @@ void Collector::publish(Source& source, FindingRecord record) {
   if (entry.hidden || finding.in_baseline) return;
   if (identities_.insert(identity_across_launches(finding).value_or(entry.identity)).second)
     new_findings_.push_back(finding);
+  const std::optional<Severity> fail_on = triage_.options().fail_on;
+  if (!finding.test.empty() && fail_on && finding.severity >= *fail_on) test_failures_.push_back(finding);
   if (triage_.options().stop_on_error && finding.severity == Severity::error) source.journal.tally().stop_requested = 1;
 }
 

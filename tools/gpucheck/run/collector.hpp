@@ -39,6 +39,9 @@ class Collector {
   // The faults that no process had reported at the last call. Advice with a cost is only in reports.
   std::vector<Finding> take_new_findings() { return std::exchange(new_findings_, {}); }
 
+  // Those that fail a test, also if another test had them before.
+  std::vector<Finding> take_test_failures() { return std::exchange(test_failures_, {}); }
+
   // Grows whenever a process reports a fault for the first time.
   size_t findings_seen() const { return entries_.size(); }
 
@@ -112,6 +115,7 @@ class Collector {
   std::vector<Entry> entries_;             // in the order of their arrival
   std::set<std::string> identities_;       // of the faults that were handed out as new
   std::vector<Finding> new_findings_;
+  std::vector<Finding> test_failures_;
   bool lost_findings_ = false;
 };
 

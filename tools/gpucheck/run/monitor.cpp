@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
+#include <fstream>
+#include <nlohmann/json.hpp>
 
 #include "base/failure.hpp"
 #include "base/process_status.hpp"
@@ -51,7 +53,8 @@ Monitor::Monitor(const std::filesystem::path& folder, std::vector<std::string> c
       collector_(folder, run_.host, std::move(triage)),
       outputs_(options_, own_pid, console),
       folder_events_(watch_folder(folder)),
-      notebook_(folder) {
+      notebook_(folder),
+      test_findings_(folder / "test-findings") {
   const std::vector<std::string> errors = outputs_.save(collector_, run_, Outputs::Occasion::new_counts);
   if (!errors.empty()) throw Failure(errors.front());
 }
@@ -63,6 +66,7 @@ int Monitor::watch(int wake_fd, const std::function<std::optional<report::Outcom
     if (!question.empty()) notebook_.answer(question, whole_report());
     save_if_due();  // before printing, which can stall
     print_new_findings();
+    hand_over_test_failures();
     collector_.acknowledge();
     if (const auto ended = outcome()) {
       run_.outcome = *ended;
@@ -112,6 +116,15 @@ void Monitor::save(Outputs::Occasion occasion) {
 void Monitor::print_new_findings() {
   for (const report::Finding& finding : collector_.take_new_findings()) {
     console_.print(report::finding_text(finding, console_.palette()));
+  }
+}
+
+// For the pytest plugin; see docs/journal.md.
+void Monitor::hand_over_test_failures() {
+  for (const report::Finding& finding : collector_.take_test_failures()) {
+    const nlohmann::json line{{"test", finding.test}, {"text", report::finding_text(finding, report::Palette(false))}};
+    std::ofstream(test_findings_, std::ios::app)
+        << line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) << '\n';
   }
 }
 

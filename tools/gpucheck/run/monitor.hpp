@@ -38,6 +38,7 @@ class Monitor {
   void save_if_due();
   void save(Outputs::Occasion occasion);
   void print_new_findings();
+  void hand_over_test_failures();
   int conclude();
 
   const Console& console_;
@@ -47,6 +48,7 @@ class Monitor {
   Outputs outputs_;
   report::Descriptor folder_events_;
   NotebookLink notebook_;
+  std::filesystem::path test_findings_;
   Clock::time_point started_ = Clock::now();
   Clock::time_point saved_at_ = started_;
   Clock::time_point counts_saved_at_ = started_;
