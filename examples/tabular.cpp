@@ -78,26 +78,20 @@ void train(Settings settings) {
   std::printf("%zu training rows, %zu validation rows, %zu left out for lack of a target; %zu inputs\n",
               data.training.size(), data.validation ? data.validation->size() : 0, data.rows_without_target,
               data.encoder.input_count());
+  for (const std::string& name : data.encoder.label_columns()) {
+    std::printf("column \"%s\" is read as labels\n", nn::escape_controls(name).c_str());
+  }
   std::puts("a missing number counts as its column's mean, and a missing label as none of them");
   if (data.encoder.classifies()) {
-    std::printf("predicting one of %zu classes\n", data.encoder.output_count());
+    std::printf("column \"%s\" is read as labels: predicting one of %zu classes\n",
+                nn::escape_controls(settings.table.target).c_str(), data.encoder.output_count());
     fit<nn::SoftmaxCrossEntropy>(model, data, settings);
   } else {
     std::puts("predicting a number; always guessing the mean would give a loss of 1");
     fit<nn::MeanSquaredError>(model, data, settings);
   }
   nn::save_checkpoint(model, settings.model, {{kEncodingKey, data.encoder.to_json()}});
-  std::printf("saved %s\n", settings.model.c_str());
-}
-
-// One line, even if the label held a line break or a terminal's control codes.
-std::string csv_field(const std::string& text) {
-  std::string field;
-  for (const char letter : text) {
-    const bool is_control = static_cast<unsigned char>(letter) < ' ';
-    field.append(letter == '"' ? 2 : 1, is_control ? ' ' : letter);
-  }
-  return field.find_first_of(",\"") == std::string::npos ? field : '"' + field + '"';
+  std::printf("saved %s\n", nn::escape_controls(settings.model).c_str());
 }
 
 void predict(const Settings& settings) {
@@ -107,11 +101,17 @@ void predict(const Settings& settings) {
   nn::Sequential model = build(encoder, settings);
   nn::load_checkpoint(model, settings.model);
 
-  const nn::Tensor inputs = encoder.encode(nn::read_csv(settings.file, settings.csv)).to(model.stream());
-  const std::vector<std::string> answers = encoder.decode(model.predict(inputs));
-  std::puts("prediction");
-  for (const std::string& answer : answers) std::puts(csv_field(answer).c_str());
-  if (std::fflush(stdout) != 0) throw Error("the predictions could not all be written.");
+  const nn::TableWithGaps rows = nn::read_csv_with_gaps(settings.file, settings.csv);
+  const nn::Tensor inputs = encoder.encode(rows.table).to(model.stream());
+  const std::string text = rows.column_as_csv("prediction", encoder.decode(model.predict(inputs)));
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
+    throw Error("the predictions could not all be written.");
+}
+
+void run(const Settings& settings) try {
+  settings.table.target.empty() ? predict(settings) : train(settings);
+} catch (const std::runtime_error& error) {
+  throw Error(nn::escape_controls(error.what()));  // It may quote the name of a file.
 }
 
 }  // namespace
@@ -132,5 +132,5 @@ int main(int argc, char** argv) {
                       {"--epochs", &settings.epochs, "Passes over the rows"},
                       {"--batch", &settings.batch, "Rows in a step"},
                       {"--seed", &settings.table.seed, "Decides the split, the weights and the shuffling"}},
-                     [&] { settings.table.target.empty() ? predict(settings) : train(settings); });
+                     [&] { run(settings); });
 }

@@ -4,8 +4,9 @@ add_library(gpucheck_nn STATIC
   core/dataset.cpp core/losses.cpp core/nan_watch.cpp core/network.cpp core/sequential.cpp core/tensor.cpp
   layers/conv2d.cpp layers/dense.cpp layers/max_pool2d.cpp layers/stateless.cpp layers/window.cpp
   train/batch.cpp train/evaluate.cpp train/parity.cpp train/trainer.cpp train/updater.cpp
-  io/atomic_file.cpp io/cell.cpp io/checkpoint.cpp io/csv.cpp io/csv_layout.cpp io/csv_records.cpp
-  io/encoding_json.cpp io/idx.cpp io/input_file.cpp io/letor.cpp io/prepare_table.cpp io/ranking.cpp
+  io/atomic_file.cpp io/cell.cpp io/checkpoint.cpp io/column_index.cpp io/column_numbers.cpp io/csv.cpp
+  io/csv_layout.cpp io/csv_output.cpp io/csv_records.cpp io/decimal_marks.cpp io/encoding_json.cpp io/idx.cpp
+  io/input_file.cpp io/letor.cpp io/prepare_table.cpp io/quantity.cpp io/ranking.cpp io/spelling.cpp
   io/safetensors.cpp io/table_encoder.cpp io/text.cpp io/text_file.cpp)
 gpucheck_unite_folders(gpucheck_nn core io layers train)
 add_library(gpucheck::nn ALIAS gpucheck_nn)
@@ -19,3 +20,4 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   list(TRANSFORM vectorize PREPEND "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>")
   set_source_files_properties(ops/ops.cu PROPERTIES COMPILE_OPTIONS "${vectorize}")
 endif()
+include(io/io.cmake)

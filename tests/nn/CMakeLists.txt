@@ -43,3 +43,6 @@ if(GPUCHECK_BUILD_EXAMPLES AND checked)
   endforeach()
   set_tests_properties(nn.mistake.data_set_per_epoch PROPERTIES RUN_SERIAL ON)  # It fills the GPU.
 endif()
+if(GPUCHECK_BUILD_EXAMPLES)
+  add_test(NAME nn.tables COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/tables_test.py" $<TARGET_FILE:tabular>)
+endif()

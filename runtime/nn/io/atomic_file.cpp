@@ -9,7 +9,7 @@
 #include <cstring>
 #include <filesystem>
 
-#include "gpucheck/error.hpp"
+#include "io/text.hpp"
 
 namespace gpucheck::nn::detail {
 
@@ -51,7 +51,7 @@ void AtomicFile::commit() {
 }
 
 void AtomicFile::fail(const char* cause) const {
-  throw Error(fmt::format("{}: cannot be saved: {}. Any earlier file of that name is unchanged.", path_, cause));
+  throw file_error("{}: cannot be saved: {}. Any earlier file of that name is unchanged.", path_, cause);
 }
 
 }  // namespace gpucheck::nn::detail

@@ -4,6 +4,7 @@
 #include <array>
 #include <string>
 
+#include "io/spelling.hpp"
 #include "io/text.hpp"
 
 namespace gpucheck::nn::detail {
@@ -31,12 +32,13 @@ std::optional<std::string> ungrouped(std::string_view whole, char decimal_mark) 
 bool means_missing(std::string_view cell) {
   constexpr auto kMarkers = std::to_array<std::string_view>({"na", "n/a", "#n/a", "nan", "null", "?", "-", "."});
   if (cell.empty()) return true;
-  return cell.size() <= 4 && !is_digit(cell[0]) && std::ranges::count(kMarkers, comparable(cell)) != 0;
+  return cell.size() <= 4 && !is_digit(cell[0]) &&
+         std::ranges::count(kMarkers, comparable(cell, Matching::latin1)) != 0;
 }
 
 std::optional<double> cell_number(std::string_view cell, char decimal_mark) {
   if (const auto usual = decimal_mark == '.' ? parse_number(cell) : std::nullopt) return usual;
-  const std::string plain = with_ascii_forms(cell);
+  const std::string plain = with_plain_forms(cell, Matching::latin1);
   std::string_view text = plain;
   const bool bracketed = text.starts_with('(') && text.ends_with(')');
   const bool negative = bracketed || text.starts_with('-') || text.ends_with('-');

@@ -4,22 +4,23 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <limits>
 #include <set>
 
 #include "gpucheck/error.hpp"
 #include "io/cell.hpp"
 #include "io/csv_layout.hpp"
+#include "io/decimal_marks.hpp"
+#include "io/spelling.hpp"
 #include "io/text.hpp"
 #include "io/text_file.hpp"
 
 namespace gpucheck::nn {
 namespace {
 
-using detail::cell_number;
 using detail::comparable;
+using detail::file_error;
 using detail::in_quotes;
+using detail::Matching;
 using detail::Record;
 
 constexpr size_t kMostMiB = 1024;
@@ -27,10 +28,10 @@ constexpr size_t kMostCells = size_t{1} << 27;
 
 void require_whole(const Record& record, const std::string& path) {
   if (record.unclosed_quote) {
-    throw Error(fmt::format("{}:{}: a quote opens in this row and never closes.", path, record.line));
+    throw file_error("{}:{}: a quote opens in this row and never closes.", path, record.line);
   }
   if (record.fields.size() > detail::kMostColumns) {
-    throw Error(fmt::format("{}:{}: it is past the limit of {} columns.", path, record.line, detail::kMostColumns));
+    throw file_error("{}:{}: it is past the limit of {} columns.", path, record.line, detail::kMostColumns);
   }
 }
 
@@ -39,13 +40,13 @@ void append(Table& table, Record record, size_t named, char separator) {
   std::vector<std::string>& fields = record.fields;
   while (fields.size() > table.columns.size() && fields.back().empty()) fields.pop_back();
   if (fields.size() < named || fields.size() > table.columns.size()) {
-    throw Error(
-        fmt::format("{}:{}: the row that begins {} has {} fields, but the header has {}. Fields are separated "
-                    "by {}; put quotes round a value that holds one.",
-                    table.path, record.line, in_quotes(fields[0]), fields.size(), named, in_quotes({&separator, 1})));
+    throw file_error(
+        "{}:{}: the row that begins {} has {} fields, but the header has {}. Fields are separated "
+        "by {}; put quotes round a value that holds one.",
+        table.path, record.line, in_quotes(fields[0]), fields.size(), named, in_quotes({&separator, 1}));
   }
   if ((table.lines.size() + 1) * table.columns.size() > kMostCells) {
-    throw Error(fmt::format("{}:{}: it is past the limit of {} cells.", table.path, record.line, kMostCells));
+    throw file_error("{}:{}: it is past the limit of {} cells.", table.path, record.line, kMostCells);
   }
   fields.resize(table.columns.size());
   for (size_t index = 0; index < fields.size(); ++index) {
@@ -59,11 +60,11 @@ void refuse_totals_row(const Table& table) {
   constexpr auto kWords = std::to_array<std::string_view>({"total", "totals", "grand total", "sum", "subtotal"});
   for (const Table::Column& column : table.columns) {
     const std::string& cell = column.cells.back();
-    std::string word = comparable(cell);
+    std::string word = comparable(cell, Matching::latin1);
     if (word.ends_with(':')) word.pop_back();
     if (std::ranges::count(kWords, word) != 0 && std::ranges::count(column.cells, cell) == 1) {
-      throw Error(fmt::format("{}:{}: the last row says {}, so it seems to hold totals. Delete it.", table.path,
-                              table.lines.back(), in_quotes(cell)));
+      throw file_error("{}:{}: the last row says {}, so it seems to hold totals. Delete it.", table.path,
+                       table.lines.back(), in_quotes(cell));
     }
     if (!cell.empty()) return;
   }
@@ -77,53 +78,19 @@ void settle_names(Table& table, size_t header_line) {
     Table::Column& column = table.columns[index];
     if (column.name.empty()) {
       if (index == 0 || std::ranges::all_of(column.cells, &std::string::empty)) continue;
-      throw Error(fmt::format("{}:{}: column {} has values but no name.", table.path, header_line, index + 1));
+      throw file_error("{}:{}: column {} has values but no name.", table.path, header_line, index + 1);
     }
-    if (!seen.insert(comparable(column.name)).second) {
-      throw Error(fmt::format("{}:{}: two columns are named {}.", table.path, header_line, in_quotes(column.name)));
+    if (!seen.insert(comparable(column.name, Matching::latin1)).second) {
+      throw file_error("{}:{}: two columns are named {}.", table.path, header_line, in_quotes(column.name));
     }
     kept.push_back(std::move(column));
   }
   table.columns = std::move(kept);
 }
 
-// How many cells can be read with only one of the two marks.
-struct MarkVotes {
-  size_t point = 0;
-  size_t comma = 0;
-};
-
-MarkVotes votes_in(const Table::Column& column) {
-  MarkVotes votes;
-  for (const std::string& cell : column.cells) {
-    const bool with_point = cell_number(cell, '.').has_value();
-    if (with_point != cell_number(cell, ',').has_value()) ++(with_point ? votes.point : votes.comma);
-  }
-  return votes;
-}
-
-// A column's own cells decide, then the rest of the file. Only "1,234" and "1.234" can be left open.
-void settle_decimal_marks(Table& table, char separator) {
-  MarkVotes file;
-  for (Table::Column& column : table.columns) {
-    const MarkVotes own = votes_in(column);
-    column.decimal_mark = own.comma > own.point ? ',' : own.point > 0 ? '.' : '\0';
-    file = {file.point + own.point, file.comma + own.comma};
-  }
-  for (Table::Column& column : table.columns) {
-    if (column.decimal_mark != 0) continue;
-    const auto has_comma = [](const std::string& cell) { return cell.find(',') != std::string::npos; };
-    if ((file.point == 0) != (file.comma == 0)) {
-      column.decimal_mark = file.comma == 0 ? '.' : ',';
-    } else if (separator == ',' && std::ranges::none_of(column.cells, has_comma)) {
-      column.decimal_mark = '.';
-    }
-  }
-}
-
 }  // namespace
 
-Table read_csv(const std::string& path, CsvOptions options) {
+TableWithGaps read_csv_with_gaps(const std::string& path, CsvOptions options) {
   if (options.decimal_mark != 0 && options.decimal_mark != '.' && options.decimal_mark != ',') {
     throw Error(fmt::format("the decimal mark is {}, but it must be a point or a comma.",
                             in_quotes({&options.decimal_mark, 1})));
@@ -140,47 +107,23 @@ Table read_csv(const std::string& path, CsvOptions options) {
     table.columns.push_back({name, {}, options.decimal_mark});
     if (!name.empty()) named = table.columns.size();
   }
-  while (std::optional<Record> record = reader.next()) append(table, std::move(*record), named, separator);
-  if (table.lines.empty()) throw Error(fmt::format("{}:{}: no rows follow the column names.", path, header.line));
+  std::vector<size_t> gaps;
+  while (std::optional<Record> record = reader.next()) {
+    // With only one column, a row of empty cells has no separator to show for it.
+    const size_t empty_rows = record->separator_rows + (table.columns.size() == 1 ? record->blank_lines : 0);
+    if (gaps.size() + empty_rows > kMostCells) {
+      throw file_error("{}:{}: it is past the limit of {} cells.", path, record->line, kMostCells);
+    }
+    gaps.insert(gaps.end(), empty_rows, table.lines.size());
+    append(table, std::move(*record), named, separator);
+  }
+  if (table.lines.empty()) throw file_error("{}:{}: no rows follow the column names.", path, header.line);
   refuse_totals_row(table);
   settle_names(table, header.line);
-  if (options.decimal_mark == 0) settle_decimal_marks(table, separator);
-  return table;
+  if (options.decimal_mark == 0) detail::settle_decimal_marks(table, separator);
+  return {std::move(table), std::move(gaps)};
 }
 
-const Table::Column& Table::column(const std::string& name) const {
-  constexpr size_t kMostListed = 30;
-  const std::string wanted = comparable(name);
-  for (const Column& column : columns) {
-    if (comparable(column.name) == wanted) return column;
-  }
-  std::string names;
-  for (size_t index = 0; index < std::min(columns.size(), kMostListed); ++index) {
-    names += (index == 0 ? "" : ", ") + in_quotes(columns[index].name);
-  }
-  throw Error(fmt::format("{}: there is no column {}. The columns are {}{}.", path, in_quotes(name), names,
-                          columns.size() > kMostListed ? " and more" : ""));
-}
-
-std::vector<double> Table::numbers(const Column& column) const {
-  std::vector<double> values(column.cells.size(), std::numeric_limits<double>::quiet_NaN());
-  for (size_t row = 0; row < values.size(); ++row) {
-    const std::string& cell = column.cells[row];
-    if (cell.empty()) continue;
-    const auto refuse = [&](const std::string& reason) {
-      throw Error(
-          fmt::format("{}:{}: {} in column {} {}", path, lines[row], in_quotes(cell), in_quotes(column.name), reason));
-    };
-    const std::optional<double> value = cell_number(cell, column.decimal_mark == 0 ? '.' : column.decimal_mark);
-    if (!value && detail::looks_numeric(cell)) refuse("has a different decimal mark from the others.");
-    if (!value || std::abs(*value) > std::numeric_limits<float>::max()) {
-      refuse("is not a finite number, though the column holds numbers. Mend it, leave it empty, or delete the row.");
-    }
-    const std::optional<double> other = column.decimal_mark == 0 ? cell_number(cell, ',') : value;
-    if (other != value) refuse(fmt::format("may be {} or {}. Say which decimal mark the file uses.", *value, *other));
-    values[row] = *value;
-  }
-  return values;
-}
+Table read_csv(const std::string& path, CsvOptions options) { return read_csv_with_gaps(path, options).table; }
 
 }  // namespace gpucheck::nn

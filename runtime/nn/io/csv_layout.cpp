@@ -1,12 +1,11 @@
 #include "io/csv_layout.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 
-#include "gpucheck/error.hpp"
 #include "io/cell.hpp"
+#include "io/quantity.hpp"
+#include "io/text.hpp"
 
 namespace gpucheck::nn::detail {
 namespace {
@@ -49,7 +48,9 @@ size_t numbers_in(const Record& record) {
 // A lone name over lines such as 1,5.
 bool is_one_column_of_decimal_commas(std::string_view text) {
   const std::vector<Record> lines = first_records({text, ';'});
-  const auto is_number = [](const Record& line) { return line.fields.size() == 1 && cell_number(line.fields[0], ','); };
+  const auto is_number = [](const Record& line) {
+    return line.fields.size() == 1 && cell_quantity(line.fields[0], ',');
+  };
   return text.find(',') != std::string_view::npos && lines.size() > 1 &&
          lines[0].fields[0].find(',') == std::string::npos && std::all_of(lines.begin() + 1, lines.end(), is_number);
 }
@@ -74,7 +75,7 @@ char find_separator(std::string_view text) {
 
 Record take_header(RecordReader& reader, const std::string& path) {
   const std::vector<Record> records = first_records(reader);
-  if (records.empty()) throw Error(fmt::format("{}: it is empty.", path));
+  if (records.empty()) throw file_error("{}: it is empty.", path);
   const size_t width = usual_width(records).fields;
   size_t fullest = 0;
   for (const Record& record : records) fullest = std::max(fullest, record.fields.size() == width ? record.filled() : 0);
@@ -87,8 +88,8 @@ Record take_header(RecordReader& reader, const std::string& path) {
   if (header == records.end()) header = records.begin();
   if (header != records.begin() && numbers_in(*header) != 0 && 2 * std::prev(header)->filled() > fullest) --header;
   if (numbers_in(*header) == header->filled()) {
-    throw Error(fmt::format("{}:{}: the table begins with numbers. Add a first row that names the columns.", path,
-                            header->line));
+    throw file_error("{}:{}: the table begins with numbers. Add a first row that names the columns.", path,
+                     header->line);
   }
   for (auto skipped = records.begin(); skipped <= header; ++skipped) reader.next();
   return *header;

@@ -34,8 +34,10 @@ std::string RecordReader::take_field(Record& record) {
 }
 
 std::optional<Record> RecordReader::next() {
+  size_t blank_lines = 0;
+  size_t separator_rows = 0;
   while (!rest_.empty()) {
-    Record record{line_, {}};
+    Record record{line_, {}, false, blank_lines, separator_rows};
     for (bool more = true; more;) {
       std::string field = take_field(record);
       if (record.fields.size() <= kMostColumns) record.fields.push_back(std::move(field));
@@ -44,6 +46,7 @@ std::optional<Record> RecordReader::next() {
     }
     ++line_;
     if (record.filled() != 0) return record;
+    ++(record.fields.size() == 1 ? blank_lines : separator_rows);
   }
   return std::nullopt;
 }

@@ -14,6 +14,9 @@ struct Record {
   size_t line;
   std::vector<std::string> fields;  // unquoted and trimmed; cut off just past kMostColumns
   bool unclosed_quote = false;
+  // What was skipped since the record before.
+  size_t blank_lines = 0;
+  size_t separator_rows = 0;
 
   size_t filled() const;
 };

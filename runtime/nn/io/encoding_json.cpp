@@ -10,15 +10,17 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int kEncodingVersion = 1;
-
 json saved(const detail::ColumnCode& code) {
-  if (!code.labels.empty()) return {{"name", code.name}, {"labels", code.labels}};
-  return {{"name", code.name}, {"mean", code.mean}, {"deviation", code.deviation}};
+  json column =
+      code.labels.empty() ? json{{"mean", code.mean}, {"deviation", code.deviation}} : json{{"labels", code.labels}};
+  column["name"] = code.name;
+  if (!code.unit.empty()) column["unit"] = code.unit;
+  return column;
 }
 
 detail::ColumnCode loaded(const json& column) {
   detail::ColumnCode code{column.at("name"), column.value("labels", std::vector<std::string>{})};
+  code.unit = column.value("unit", "");
   if (!code.labels.empty()) return code;
   code.mean = column.at("mean");
   code.deviation = column.at("deviation");
@@ -26,19 +28,28 @@ detail::ColumnCode loaded(const json& column) {
   return code;
 }
 
+// The versions differ in how labels are matched.
+detail::Matching matching_of(const json& version) {
+  for (const detail::Matching matching : {detail::Matching::latin1, detail::Matching::unicode}) {
+    if (version == static_cast<int>(matching)) return matching;
+  }
+  throw Error("it is of a later version; upgrade gpucheck");
+}
+
 }  // namespace
 
 std::string TableEncoder::to_json() const {
   json inputs = json::array();
   for (const detail::ColumnCode& code : encoding_->inputs) inputs.push_back(saved(code));
-  return json{{"version", kEncodingVersion}, {"inputs", inputs}, {"target", saved(encoding_->target)}}.dump();
+  const auto version = static_cast<int>(encoding_->matching);
+  return json{{"version", version}, {"inputs", inputs}, {"target", saved(encoding_->target)}}.dump();
 }
 
 TableEncoder TableEncoder::from_json(const std::string& text) {
   try {
     const json whole = detail::parse_shallow_json(text);
-    if (whole.at("version") != kEncodingVersion) throw Error("it is of a later version; upgrade gpucheck");
     auto encoding = std::make_shared<detail::Encoding>();
+    encoding->matching = matching_of(whole.at("version"));
     for (const json& column : whole.at("inputs")) encoding->inputs.push_back(loaded(column));
     encoding->target = loaded(whole.at("target"));
     return TableEncoder(encoding);

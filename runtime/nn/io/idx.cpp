@@ -1,7 +1,5 @@
 #include "gpucheck/nn/idx.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -9,6 +7,7 @@
 
 #include "core/shapes.hpp"
 #include "io/input_file.hpp"
+#include "io/text.hpp"
 
 namespace gpucheck::nn {
 namespace {
@@ -50,15 +49,15 @@ IdxArray read_array(const std::string& path) {
   const auto read_exactly = [&](size_t count, const std::string& part) {
     std::string bytes = file.read(count);
     if (bytes.size() == count) return bytes;
-    throw Error(fmt::format("{}: it is truncated: {} needs {} bytes, but only {} are there. Fetch the file again.",
-                            path, part, count, bytes.size()));
+    throw detail::file_error("{}: it is truncated: {} needs {} bytes, but only {} are there. Fetch the file again.",
+                             path, part, count, bytes.size());
   };
 
   const std::string magic = read_exactly(4, "the header");
   const auto* const format = std::ranges::find(kFormats, magic[2], &Format::code);
   if (magic[0] != 0 || magic[1] != 0 || format == kFormats.end() || magic[3] <= 0) {
-    throw Error(fmt::format("{}: this is not an IDX file: it begins with {:08x}, not 0000, a type and a rank.", path,
-                            big_endian<uint32_t>(magic.data())));
+    throw detail::file_error("{}: this is not an IDX file: it begins with {:08x}, not 0000, a type and a rank.", path,
+                             big_endian<uint32_t>(magic.data()));
   }
   const std::string sides = read_exactly(4 * static_cast<size_t>(magic[3]), "the shape");
   Shape shape;
@@ -67,13 +66,13 @@ IdxArray read_array(const std::string& path) {
     shape.push_back(big_endian<uint32_t>(sides.data() + at));
     elements *= shape.back();
     if (elements > kMostElements) {
-      throw Error(fmt::format("{}: its header claims more than the limit of {} elements.", path, kMostElements));
+      throw detail::file_error("{}: its header claims more than the limit of {} elements.", path, kMostElements);
     }
   }
-  if (elements == 0) throw Error(fmt::format("{}: it is empty: its shape is {}.", path, to_string(shape)));
+  if (elements == 0) throw detail::file_error("{}: it is empty: its shape is {}.", path, to_string(shape));
   IdxArray array{*format, shape, read_exactly(elements * format->bytes, "the data of " + to_string(shape))};
   if (file.read(1).empty()) return array;
-  throw Error(fmt::format("{}: it goes on after the {} that its header promises.", path, to_string(shape)));
+  throw detail::file_error("{}: it goes on after the {} that its header promises.", path, to_string(shape));
 }
 
 std::vector<int32_t> labels_in(const IdxArray& array, const std::string& path) {
@@ -81,7 +80,7 @@ std::vector<int32_t> labels_in(const IdxArray& array, const std::string& path) {
   for (size_t i = 0; i < labels.size(); ++i) {
     const double label = array[i];
     if (!(label >= 0 && label <= INT32_MAX && label == std::floor(label))) {
-      throw Error(fmt::format("{}: sample {} (from 0) has the label {}, which is no class number.", path, i, label));
+      throw detail::file_error("{}: sample {} (from 0) has the label {}, which is no class number.", path, i, label);
     }
     labels[i] = static_cast<int32_t>(label);
   }
@@ -93,24 +92,24 @@ std::vector<int32_t> labels_in(const IdxArray& array, const std::string& path) {
 Dataset read_idx(const std::string& images_path, const std::string& labels_path, const Shape& sample) {
   const IdxArray labels = read_array(labels_path);
   if (element_count(labels.shape) != labels.shape[0]) {
-    throw Error(fmt::format("{}: labels were expected, but it holds {}. Are the two files swapped?", labels_path,
-                            to_string(labels.shape)));
+    throw detail::file_error("{}: labels were expected, but it holds {}. Are the two files swapped?", labels_path,
+                             to_string(labels.shape));
   }
   const IdxArray images = read_array(images_path);
   if (element_count(detail::sample_of(images.shape)) != element_count(sample)) {
-    throw Error(fmt::format("{}: images of {} were expected, but it holds {}.", images_path, to_string(sample),
-                            to_string(images.shape)));
+    throw detail::file_error("{}: images of {} were expected, but it holds {}.", images_path, to_string(sample),
+                             to_string(images.shape));
   }
   const size_t count = images.shape[0];
   if (labels.shape[0] != count) {
-    throw Error(fmt::format("{} has {} images, but {} has {} labels. Are they of the same set?", images_path, count,
-                            labels_path, labels.shape[0]));
+    throw detail::file_error("{} has {} images, but {} has {} labels. Are they of the same set?", images_path, count,
+                             labels_path, labels.shape[0]);
   }
   std::vector<float> pixels(element_count(images.shape));
   const double scale = images.format.code == kUnsignedBytes ? 1.0 / 255 : 1;
   for (size_t i = 0; i < pixels.size(); ++i) pixels[i] = static_cast<float>(images[i] * scale);
   return {Tensor::on_host(detail::batch_of(count, sample), pixels),
-          Tensor::on_host({count}, labels_in(labels, labels_path)), "the data set of " + labels_path};
+          Tensor::on_host({count}, labels_in(labels, labels_path)), "the data set of " + escape_controls(labels_path)};
 }
 
 }  // namespace gpucheck::nn

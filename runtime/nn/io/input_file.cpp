@@ -1,18 +1,17 @@
 #include "io/input_file.hpp"
 
-#include <fmt/core.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
 
-#include "gpucheck/error.hpp"
+#include "io/text.hpp"
 
 namespace gpucheck::nn::detail {
 
 InputFile::InputFile(std::string path) : path_(std::move(path)), file_(gzopen(path_.c_str(), "rbe"), gzclose) {
-  if (!file_) throw Error(fmt::format("{}: cannot be opened: {}.", path_, std::strerror(errno)));
+  if (!file_) throw file_error("{}: cannot be opened: {}.", path_, std::strerror(errno));
 }
 
 std::string InputFile::read(size_t most) {
@@ -25,10 +24,10 @@ std::string InputFile::read(size_t most) {
     const int got = gzread(file_.get(), bytes.data() + had, static_cast<unsigned>(wanted));
     int status = Z_OK;
     gzerror(file_.get(), &status);
-    if (status == Z_ERRNO) throw Error(fmt::format("{}: cannot be read: {}.", path_, std::strerror(errno)));
+    if (status == Z_ERRNO) throw file_error("{}: cannot be read: {}.", path_, std::strerror(errno));
     if (status != Z_OK) {
-      throw Error(fmt::format("{}: the gzip stream is {}. Fetch the file again.", path_,
-                              status == Z_BUF_ERROR ? "truncated" : "damaged"));
+      throw file_error("{}: the gzip stream is {}. Fetch the file again.", path_,
+                       status == Z_BUF_ERROR ? "truncated" : "damaged");
     }
     bytes.resize(had + static_cast<size_t>(got));
     if (static_cast<size_t>(got) < wanted) break;

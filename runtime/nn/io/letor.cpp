@@ -14,6 +14,7 @@
 namespace gpucheck::nn {
 namespace {
 
+using detail::file_error;
 using detail::in_quotes;
 
 constexpr size_t kMostLetorMiB = 4096;
@@ -86,7 +87,7 @@ std::vector<std::vector<Document>> parse_queries(std::string_view text, const st
       if (is_new) queries.emplace_back();
       queries[entry->second].push_back(std::move(document));
     } catch (const Error& error) {
-      throw Error(fmt::format("{}:{}: {}", path, line_number, error.what()));
+      throw file_error("{}:{}: {}", path, line_number, error.what());
     }
   }
   return queries;
@@ -95,7 +96,7 @@ std::vector<std::vector<Document>> parse_queries(std::string_view text, const st
 }  // namespace
 
 Ranking read_letor(const std::string& path, size_t width) {
-  if (width > kMostFeatures) throw Error(fmt::format("{}: {} features is past the limit.", path, width));
+  if (width > kMostFeatures) throw file_error("{}: {} features is past the limit.", path, width);
   const std::string text = detail::read_text_file(path, kMostLetorMiB);
   const auto queries = parse_queries(text, path, width == 0 ? kMostFeatures : width);
 
@@ -109,10 +110,10 @@ Ranking read_letor(const std::string& path, size_t width) {
     ranking.query_starts.push_back(ranking.relevance.size());
   }
   const size_t values = ranking.relevance.size() * ranking.width;
-  if (values == 0) throw Error(fmt::format("{}: it is empty: no line has a document with features.", path));
+  if (values == 0) throw file_error("{}: it is empty: no line has a document with features.", path);
   if (values > kMostLetorValues) {
-    throw Error(fmt::format("{}: {} documents of {} features are past the limit of {} values.", path,
-                            ranking.relevance.size(), ranking.width, kMostLetorValues));
+    throw file_error("{}: {} documents of {} features are past the limit of {} values.", path, ranking.relevance.size(),
+                     ranking.width, kMostLetorValues);
   }
   ranking.features.resize(values);
   float* row = ranking.features.data();

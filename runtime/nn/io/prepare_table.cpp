@@ -7,28 +7,27 @@
 #include <set>
 
 #include "core/random.hpp"
-#include "io/cell.hpp"
+#include "io/column_numbers.hpp"
 #include "io/encoding.hpp"
+#include "io/quantity.hpp"
 #include "io/text.hpp"
 
 namespace gpucheck::nn {
 namespace {
 
 using detail::ColumnCode;
+using detail::file_error;
+using detail::holds_numbers;
 using detail::in_quotes;
 using Rows = std::span<const size_t>;
 
+constexpr auto kNewestMatching = detail::Matching::unicode;
 constexpr size_t kMostLabels = 1000;
 constexpr size_t kMostNumberedClasses = 20;
 
-// Half is enough, so that a typing slip in a column of numbers is an error and does not turn it into text.
-bool is_numeric(const Table::Column& column) {
-  const auto filled = std::ranges::count_if(column.cells, [](const std::string& cell) { return !cell.empty(); });
-  return 2 * std::ranges::count_if(column.cells, detail::looks_numeric) >= filled;
-}
-
 ColumnCode fit_number(const Table& table, const Table::Column& column, Rows rows) {
-  const std::vector<double> numbers = table.numbers(column);
+  const std::string unit = detail::unit_of(column);
+  const std::vector<double> numbers = detail::numbers_in_unit(table, column, unit);
   double count = 0;
   double mean = 0;
   double squares = 0;
@@ -38,28 +37,36 @@ ColumnCode fit_number(const Table& table, const Table::Column& column, Rows rows
     mean += gap / ++count;
     squares += gap * (numbers[row] - mean);
   }
-  return {column.name, {}, mean, squares > 0 ? std::sqrt(squares / count) : 1};
+  return {column.name, {}, mean, squares > 0 ? std::sqrt(squares / count) : 1, unit};
+}
+
+// A saved label is read back with a decimal point, so a number keeps its own spelling only if that reads the same.
+std::string spelling_of(const std::string& cell, const std::string& key, const std::string& column_unit) {
+  const std::optional<detail::Quantity> quantity = detail::any_quantity(cell);
+  if (quantity && quantity->unit.empty()) return key;
+  return detail::label_key(cell, '.', column_unit, kNewestMatching) == key ? cell : key;
 }
 
 ColumnCode fit_labels(const Table& table, const Table::Column& column, Rows rows) {
+  ColumnCode code{column.name, {}};
+  if (holds_numbers(column)) code.unit = detail::unit_of(column);
   std::map<std::string, std::string> spellings;
   for (const size_t row : rows) {
     const std::string& cell = column.cells[row];
     if (cell.empty()) continue;
-    const std::string key = detail::label_key(cell, column.decimal_mark);
-    spellings.emplace(key, detail::looks_numeric(cell) ? key : cell);
+    const std::string key = detail::label_key(cell, column.decimal_mark, code.unit, kNewestMatching);
+    if (!spellings.contains(key)) spellings.emplace(key, spelling_of(cell, key, code.unit));
     if (spellings.size() <= kMostLabels) continue;
-    throw Error(fmt::format("{}: column {} has more than {} different labels. If it holds names or notes, ignore it.",
-                            table.path, in_quotes(column.name), kMostLabels));
+    throw file_error("{}: column {} has more than {} different labels. If it holds names or notes, ignore it.",
+                     table.path, in_quotes(column.name), kMostLabels);
   }
-  ColumnCode code{column.name, {}};
   for (const auto& [key, spelling] : spellings) code.labels.push_back(spelling);
   return code;
 }
 
 bool holds_classes(const Table& table, const Table::Column& target, TableOptions::Task task) {
   if (task != TableOptions::Task::automatic) return task == TableOptions::Task::classify;
-  if (!is_numeric(target)) return true;
+  if (!holds_numbers(target)) return true;
   std::set<double> seen;
   for (const double number : table.numbers(target)) {
     if (std::isnan(number)) continue;
@@ -76,13 +83,14 @@ std::vector<ColumnCode> fit_inputs(const Table& table, const TableOptions& optio
   std::map<std::string, const Table::Column*> used;
   for (const Table::Column& column : table.columns) {
     const bool has_values = std::ranges::any_of(rows, [&](size_t row) { return !column.cells[row].empty(); });
-    if (has_values && !unused.contains(&column)) used.emplace(detail::comparable(column.name), &column);
+    if (has_values && !unused.contains(&column))
+      used.emplace(detail::comparable(column.name, detail::Matching::latin1), &column);
   }
-  if (used.empty()) throw Error(fmt::format("{}: no column with values is left to predict from.", table.path));
+  if (used.empty()) throw file_error("{}: no column with values is left to predict from.", table.path);
   std::vector<ColumnCode> codes;
   codes.reserve(used.size());
   for (const auto& [key, column] : used) {
-    codes.push_back(is_numeric(*column) ? fit_number(table, *column, rows) : fit_labels(table, *column, rows));
+    codes.push_back(holds_numbers(*column) ? fit_number(table, *column, rows) : fit_labels(table, *column, rows));
   }
   return codes;
 }
@@ -90,12 +98,12 @@ std::vector<ColumnCode> fit_inputs(const Table& table, const TableOptions& optio
 Tensor encode_targets(const ColumnCode& code, const Table& table, Rows rows) {
   const Table::Column& column = table.column(code.name);
   if (code.labels.empty()) {
-    const std::vector<double> numbers = table.numbers(column);
+    const std::vector<double> numbers = detail::numbers_in_unit(table, column, code.unit);
     std::vector<float> scaled;
     for (const size_t row : rows) scaled.push_back(static_cast<float>((numbers[row] - code.mean) / code.deviation));
     return Tensor::on_host({rows.size(), 1}, scaled);
   }
-  const std::vector<int32_t> indices = detail::label_indices(code, column);
+  const std::vector<int32_t> indices = detail::label_indices(code, column, kNewestMatching);
   std::vector<int32_t> labels;
   for (const size_t row : rows) labels.push_back(indices[row]);
   return Tensor::on_host({rows.size()}, labels);
@@ -113,7 +121,7 @@ TableData prepare_table(const Table& table, const TableOptions& options) {
   for (size_t row = 0; row < target.cells.size(); ++row) {
     if (!target.cells[row].empty()) labelled.push_back(row);
   }
-  if (labelled.empty()) throw Error(fmt::format("{}: column {} has no values.", table.path, in_quotes(target.name)));
+  if (labelled.empty()) throw file_error("{}: column {} has no values.", table.path, in_quotes(target.name));
 
   std::vector<size_t> order(labelled.size());
   const uint64_t key = detail::key_for(options.seed, detail::Purpose::splitting);
@@ -124,17 +132,18 @@ TableData prepare_table(const Table& table, const TableOptions& options) {
 
   // Classes come from every row, since a rare one may fall wholly in the validation rows.
   auto encoding = std::make_shared<detail::Encoding>();
+  encoding->matching = kNewestMatching;
   encoding->target = holds_classes(table, target, options.task) ? fit_labels(table, target, labelled)
                                                                 : fit_number(table, target, training);
   if (encoding->target.labels.size() == 1) {
-    throw Error(fmt::format("{}: column {} is always {}, so there is nothing to learn.", table.path,
-                            in_quotes(target.name), in_quotes(encoding->target.labels[0])));
+    throw file_error("{}: column {} is always {}, so there is nothing to learn.", table.path, in_quotes(target.name),
+                     in_quotes(encoding->target.labels[0]));
   }
   encoding->inputs = fit_inputs(table, options, training);
 
   const auto dataset = [&](Rows rows) {
     return Dataset(detail::encode_rows(*encoding, table, rows), encode_targets(encoding->target, table, rows),
-                   table.path);
+                   escape_controls(table.path));
   };
   return {TableEncoder(encoding), dataset(training), held_out == 0 ? std::nullopt : std::optional(dataset(validation)),
           target.cells.size() - labelled.size()};

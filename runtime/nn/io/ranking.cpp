@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "gpucheck/nn/letor.hpp"
+#include "io/text.hpp"
 
 namespace gpucheck::nn {
 namespace {
@@ -72,15 +73,16 @@ Dataset to_lists(const Ranking& ranking, size_t length) {
     scale_columns(rows, width);
   }
   const size_t lists = slots.back() / length;
-  return {Tensor::on_host({lists, length, width}, inputs), Tensor::on_host({lists, length}, targets), ranking.path};
+  return {Tensor::on_host({lists, length, width}, inputs), Tensor::on_host({lists, length}, targets),
+          escape_controls(ranking.path)};
 }
 
 double ndcg(const Ranking& ranking, const Tensor& scores, size_t k) {
   const size_t length = scores.shape().size() < 2 ? 1 : std::max<size_t>(scores.shape()[1], 1);
   const std::vector<size_t> slots = first_slots(ranking, length);
   if (scores.size() != slots.back()) {
-    throw Error(fmt::format("ndcg: the scores are {}, but {} makes {} lists of {}.", to_string(scores.shape()),
-                            ranking.path, slots.back() / length, length));
+    throw detail::file_error("ndcg: the scores are {}, but {} makes {} lists of {}.", to_string(scores.shape()),
+                             ranking.path, slots.back() / length, length);
   }
   if (k == 0) throw Error("ndcg: k is 0, but it must be at least 1.");
   const std::vector<float> all = scores.values<float>();
@@ -97,7 +99,7 @@ double ndcg(const Ranking& ranking, const Tensor& scores, size_t k) {
     sum += dcg(relevance, std::span(all).subspan(slots[query], relevance.size()), k) / ideal;
     ++judged;
   }
-  if (judged == 0) throw Error(fmt::format("{}: no document is relevant, so NDCG has no meaning.", ranking.path));
+  if (judged == 0) throw detail::file_error("{}: no document is relevant, so NDCG has no meaning.", ranking.path);
   return sum / judged;
 }
 

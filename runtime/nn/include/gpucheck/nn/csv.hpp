@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace gpucheck::nn {
@@ -21,7 +22,8 @@ struct Table {
 
   // Ignores letter case. Throws, and lists the columns, if there is none of that name.
   const Column& column(const std::string& name) const;
-  // NaN where the value is missing. Throws, naming the line, at a cell that is not clearly a finite number.
+  // NaN where the value is missing. Throws, naming the line, at a cell that is not clearly a finite number, or
+  // whose unit is not the column's. $5 and 5% are both 5.
   std::vector<double> numbers(const Column& column) const;
 
   std::string path;
@@ -30,5 +32,20 @@ struct Table {
 };
 
 Table read_csv(const std::string& path, CsvOptions options = {});
+
+// For answers that are to stand beside the file's rows: a table, and where read_csv skips rows of empty cells.
+struct TableWithGaps {
+  // A CSV file of one column, from one cell for each row of the table. A gap gets an empty line. Each cell is one line
+  // that a terminal will not act on, and a spreadsheet will not take for a formula.
+  std::string column_as_csv(const std::string& name, const std::vector<std::string>& cells) const;
+
+  Table table;
+  std::vector<size_t> gaps;  // for each, in order, the index of the table's next row
+};
+
+TableWithGaps read_csv_with_gaps(const std::string& path, CsvOptions options = {});
+
+// For printing a name or a label: control characters, and bytes that are not UTF-8, become such text as \x1b.
+std::string escape_controls(std::string_view text);
 
 }  // namespace gpucheck::nn

@@ -21,6 +21,8 @@ class TableEncoder {
   size_t output_count() const;
   // Whether the target is a class, for SoftmaxCrossEntropy, or a number, for MeanSquaredError.
   bool classifies() const;
+  // The names of the input columns that are read as labels and not as numbers.
+  std::vector<std::string> label_columns() const;
 
   // On the host. Columns are found by name, and others are ignored.
   Tensor encode(const Table& table) const;
