@@ -4,6 +4,7 @@
 //   tabular new_houses.csv > prices.csv       loads it, and predicts
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <filesystem>
@@ -67,12 +68,41 @@ void require_replaceable(const std::filesystem::path& model) {
   }
 }
 
+// Such a row may be one of units, written as dashes.
+void warn_of_a_row_without_values(const nn::Table& table) {
+  for (size_t row = 0; row < table.lines.size(); ++row) {
+    if (!std::ranges::all_of(table.columns, [&](const auto& column) { return column.cells[row].empty(); })) continue;
+    std::fprintf(stderr, "warning: %s:%zu: every value is missing, but this counts as a row.\n",
+                 nn::escape_controls(table.path).c_str(), table.lines[row]);
+    return;
+  }
+}
+
+// They teach nothing, and the model would ask for them in every later file.
+void ignore_constant_columns(const nn::Table& table, nn::TableOptions& options) {
+  const nn::Table::Column& target = table.column(options.target);
+  for (const nn::Table::Column& column : table.columns) {
+    if (&column == &target || std::ranges::adjacent_find(column.cells, std::not_equal_to()) != column.cells.end())
+      continue;
+    std::fprintf(stderr, "note: column \"%s\" is the same in every row, so it is ignored.\n",
+                 nn::escape_controls(column.name).c_str());
+    options.ignore.push_back(column.name);
+  }
+}
+
+nn::TableData read_training_rows(Settings settings) {
+  const nn::Table table = nn::read_csv(settings.file, settings.csv);
+  warn_of_a_row_without_values(table);
+  ignore_constant_columns(table, settings.table);
+  return nn::prepare_table(table, settings.table);
+}
+
 void train(Settings settings) {
   require_replaceable(settings.model);
   if (settings.classify && settings.regress) throw Error("give --classify or --regress, not both.");
   if (settings.classify) settings.table.task = nn::TableOptions::Task::classify;
   if (settings.regress) settings.table.task = nn::TableOptions::Task::regress;
-  const nn::TableData data = nn::prepare_table(nn::read_csv(settings.file, settings.csv), settings.table);
+  const nn::TableData data = read_training_rows(settings);
   nn::Sequential model = build(data.encoder, settings);
   std::printf("device: %s\n", model.device().description().c_str());
   std::printf("%zu training rows, %zu validation rows, %zu left out for lack of a target; %zu inputs\n",
@@ -102,6 +132,7 @@ void predict(const Settings& settings) {
   nn::load_checkpoint(model, settings.model);
 
   const nn::TableWithGaps rows = nn::read_csv_with_gaps(settings.file, settings.csv);
+  warn_of_a_row_without_values(rows.table);
   const nn::Tensor inputs = encoder.encode(rows.table).to(model.stream());
   const std::string text = rows.column_as_csv("prediction", encoder.decode(model.predict(inputs)));
   if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)

@@ -26,6 +26,7 @@ class Tables(unittest.TestCase):
         environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
         done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, timeout=300)
         self.assertEqual(done.returncode, status, done.stdout + done.stderr)
+        self.remarks = done.stderr.decode()
         return (done.stdout if status == 0 else done.stderr).decode()
 
     def test_units_change_no_prediction(self):
@@ -47,13 +48,20 @@ class Tables(unittest.TestCase):
         self.assertIn('column "y" is read as labels', printed)
         self.assertEqual(self.tabular("x,z\n1,0\n,\n9,0\n\n1,0\n,\n"), "prediction\nlow\n\nhigh\nlow\n")
 
+    def test_a_constant_column_and_a_row_of_dashes_are_pointed_out(self):
+        self.tabular("x,z,seen,y\n" + "1,2,yes,low\n9,8,yes,high\n" * 10, "--target", "y")
+        self.assertIn('column "seen" is the same in every row', self.remarks)
+        self.assertEqual(self.tabular("x,z\n-,-\n9,8\n").split()[2:], ["high"])
+        self.assertIn("t.csv:2: every value is missing", self.remarks)
+
     def test_no_formula_or_control_code_gets_out(self):
         table = "x\x1b[2J,y\n" + "Øl,=1+1\nvin,\x9b31m\n" * 10
         printed = self.tabular(table, "--target", "y", "--model", "m\a")
         self.assertIn('column "x\\x1b[2J" is read as labels', printed)
         self.assertIn("saved m\\x07", printed)
         self.assertEqual(self.tabular("x\x1b[2J\nøL\nVIN\n", "--model", "m\a"), "prediction\n'=1+1\n\\xc2\\x9b31m\n")
-        self.assertIn("t\\x1b.csv: it is truncated", self.tabular("x", "--model", "t\x1b.csv", name="t\x1b.csv", status=1))
+        complaint = self.tabular("x", "--model", "t\x1b.csv", name="t\x1b.csv", status=1)
+        self.assertIn("t\\x1b.csv: it is truncated", complaint)
 
     def test_a_stray_byte_is_named_and_nothing_is_saved(self):
         complaint = self.tabular("x,y\ngrün,1\n".encode() + b"caf\xe9,2\n", "--target", "y", status=1)
