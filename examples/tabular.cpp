@@ -69,13 +69,11 @@ void require_replaceable(const std::filesystem::path& model) {
 }
 
 // Such a row may be one of units, written as dashes.
-void warn_of_a_row_without_values(const nn::Table& table) {
-  for (size_t row = 0; row < table.lines.size(); ++row) {
-    if (!std::ranges::all_of(table.columns, [&](const auto& column) { return column.cells[row].empty(); })) continue;
-    std::fprintf(stderr, "warning: %s:%zu: every value is missing, but this counts as a row.\n",
-                 nn::escape_controls(table.path).c_str(), table.lines[row]);
-    return;
-  }
+void warn_of_first_row(const nn::Table& table, const char* complaint, const std::function<bool(size_t)>& says_nothing) {
+  size_t row = 0;
+  while (row < table.lines.size() && !says_nothing(row)) ++row;
+  if (row == table.lines.size()) return;
+  std::fprintf(stderr, "warning: %s:%zu: %s\n", nn::escape_controls(table.path).c_str(), table.lines[row], complaint);
 }
 
 // They teach nothing, and the model would ask for them in every later file.
@@ -92,7 +90,9 @@ void ignore_constant_columns(const nn::Table& table, nn::TableOptions& options) 
 
 nn::TableData read_training_rows(Settings settings) {
   const nn::Table table = nn::read_csv(settings.file, settings.csv);
-  warn_of_a_row_without_values(table);
+  warn_of_first_row(table, "every value is missing, so the row is left out.", [&](size_t row) {
+    return std::ranges::all_of(table.columns, [&](const auto& column) { return column.cells[row].empty(); });
+  });
   ignore_constant_columns(table, settings.table);
   return nn::prepare_table(table, settings.table);
 }
@@ -132,9 +132,15 @@ void predict(const Settings& settings) {
   nn::load_checkpoint(model, settings.model);
 
   const nn::TableWithGaps rows = nn::read_csv_with_gaps(settings.file, settings.csv);
-  warn_of_a_row_without_values(rows.table);
-  const nn::Tensor inputs = encoder.encode(rows.table).to(model.stream());
-  const std::string text = rows.column_as_csv("prediction", encoder.decode(model.predict(inputs)));
+  const nn::Tensor inputs = encoder.encode(rows.table);
+  const std::vector<float> values = inputs.values<float>();
+  const size_t width = encoder.input_count();
+  warn_of_first_row(rows.table, "every value that the model uses is missing, new to it, or exactly the mean.",
+                    [&](size_t row) {
+                      return std::ranges::all_of(std::span(values).subspan(row * width, width),
+                                                 [](float value) { return value == 0; });
+                    });
+  const std::string text = rows.column_as_csv("prediction", encoder.decode(model.predict(inputs.to(model.stream()))));
   if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
     throw Error("the predictions could not all be written.");
 }

@@ -49,10 +49,12 @@ class Tables(unittest.TestCase):
         self.assertEqual(self.tabular("x,z\n1,0\n,\n9,0\n\n1,0\n,\n"), "prediction\nlow\n\nhigh\nlow\n")
 
     def test_a_constant_column_and_a_row_of_dashes_are_pointed_out(self):
+        self.tabular("x,z,y\n-,-,\n" + "1,2,low\n9,8,high\n" * 10, "--target", "y")
+        self.assertIn("t.csv:2: every value is missing", self.remarks)
         self.tabular("x,z,seen,y\n" + "1,2,yes,low\n9,8,yes,high\n" * 10, "--target", "y")
         self.assertIn('column "seen" is the same in every row', self.remarks)
-        self.assertEqual(self.tabular("x,z\n-,-\n9,8\n").split()[2:], ["high"])
-        self.assertIn("t.csv:2: every value is missing", self.remarks)
+        self.assertEqual(self.tabular("x,z,cost\n-,-,$\n9,8,1\n").split()[2:], ["high"])
+        self.assertIn("t.csv:2: every value that the model uses is missing", self.remarks)
 
     def test_no_formula_or_control_code_gets_out(self):
         table = "x\x1b[2J,y\n" + "Øl,=1+1\nvin,\x9b31m\n" * 10
