@@ -48,6 +48,7 @@ std::string take_unit(std::string& affix) {
 std::optional<Quantity> with_symbol(std::string_view text, char decimal_mark) {
   const size_t begin = text.find_first_of(kDigits);
   const size_t end = text.find_last_of(kDigits) + 1;
+  if (begin == 0 && end == text.size()) return std::nullopt;
   std::string before(text.substr(0, begin));
   std::string after(text.substr(end));
   const std::string first = take_unit(before);
@@ -77,6 +78,9 @@ UnitKind kind_of_unit(std::string_view unit) {
 
 std::optional<Quantity> cell_quantity(std::string_view cell, char decimal_mark) {
   if (const auto usual = decimal_mark == '.' ? parse_number(cell) : std::nullopt) return Quantity{*usual, {}};
+  // Most labels have no digit, and folding them is slow. A full-width digit begins with this byte.
+  if (std::ranges::none_of(cell, [](char byte) { return (byte >= '0' && byte <= '9') || byte == '\xEF'; }))
+    return std::nullopt;
   const std::string plain = with_plain_forms(cell, Matching::unicode);
   const std::string_view text = trimmed(plain);
   if (const auto bare = amount_in(text, decimal_mark)) return Quantity{*bare, {}};
