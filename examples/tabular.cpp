@@ -4,6 +4,7 @@
 //   tabular new_houses.csv > prices.csv       loads it, and predicts
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <filesystem>
@@ -67,37 +68,60 @@ void require_replaceable(const std::filesystem::path& model) {
   }
 }
 
+// Such a row may be one of units, written as dashes.
+void warn_of_first_row(const nn::Table& table, const char* complaint, const std::function<bool(size_t)>& says_nothing) {
+  size_t row = 0;
+  while (row < table.lines.size() && !says_nothing(row)) ++row;
+  if (row == table.lines.size()) return;
+  std::fprintf(stderr, "warning: %s:%zu: %s\n", nn::escape_controls(table.path).c_str(), table.lines[row], complaint);
+}
+
+// They teach nothing, and the model would ask for them in every later file.
+void ignore_constant_columns(const nn::Table& table, nn::TableOptions& options) {
+  const nn::Table::Column& target = table.column(options.target);
+  for (const nn::Table::Column& column : table.columns) {
+    if (&column == &target || std::ranges::adjacent_find(column.cells, std::not_equal_to()) != column.cells.end())
+      continue;
+    std::fprintf(stderr, "note: column \"%s\" is the same in every row, so it is ignored.\n",
+                 nn::escape_controls(column.name).c_str());
+    options.ignore.push_back(column.name);
+  }
+}
+
+nn::TableData read_training_rows(Settings settings) {
+  const nn::Table table = nn::read_csv(settings.file, settings.csv);
+  warn_of_first_row(table, "every value is missing, so the row is left out.", [&](size_t row) {
+    return std::ranges::all_of(table.columns, [&](const auto& column) { return column.cells[row].empty(); });
+  });
+  ignore_constant_columns(table, settings.table);
+  return nn::prepare_table(table, settings.table);
+}
+
 void train(Settings settings) {
   require_replaceable(settings.model);
   if (settings.classify && settings.regress) throw Error("give --classify or --regress, not both.");
   if (settings.classify) settings.table.task = nn::TableOptions::Task::classify;
   if (settings.regress) settings.table.task = nn::TableOptions::Task::regress;
-  const nn::TableData data = nn::prepare_table(nn::read_csv(settings.file, settings.csv), settings.table);
+  const nn::TableData data = read_training_rows(settings);
   nn::Sequential model = build(data.encoder, settings);
   std::printf("device: %s\n", model.device().description().c_str());
   std::printf("%zu training rows, %zu validation rows, %zu left out for lack of a target; %zu inputs\n",
               data.training.size(), data.validation ? data.validation->size() : 0, data.rows_without_target,
               data.encoder.input_count());
+  for (const std::string& name : data.encoder.label_columns()) {
+    std::printf("column \"%s\" is read as labels\n", nn::escape_controls(name).c_str());
+  }
   std::puts("a missing number counts as its column's mean, and a missing label as none of them");
   if (data.encoder.classifies()) {
-    std::printf("predicting one of %zu classes\n", data.encoder.output_count());
+    std::printf("column \"%s\" is read as labels: predicting one of %zu classes\n",
+                nn::escape_controls(settings.table.target).c_str(), data.encoder.output_count());
     fit<nn::SoftmaxCrossEntropy>(model, data, settings);
   } else {
     std::puts("predicting a number; always guessing the mean would give a loss of 1");
     fit<nn::MeanSquaredError>(model, data, settings);
   }
   nn::save_checkpoint(model, settings.model, {{kEncodingKey, data.encoder.to_json()}});
-  std::printf("saved %s\n", settings.model.c_str());
-}
-
-// One line, even if the label held a line break or a terminal's control codes.
-std::string csv_field(const std::string& text) {
-  std::string field;
-  for (const char letter : text) {
-    const bool is_control = static_cast<unsigned char>(letter) < ' ';
-    field.append(letter == '"' ? 2 : 1, is_control ? ' ' : letter);
-  }
-  return field.find_first_of(",\"") == std::string::npos ? field : '"' + field + '"';
+  std::printf("saved %s\n", nn::escape_controls(settings.model).c_str());
 }
 
 void predict(const Settings& settings) {
@@ -107,11 +131,24 @@ void predict(const Settings& settings) {
   nn::Sequential model = build(encoder, settings);
   nn::load_checkpoint(model, settings.model);
 
-  const nn::Tensor inputs = encoder.encode(nn::read_csv(settings.file, settings.csv)).to(model.stream());
-  const std::vector<std::string> answers = encoder.decode(model.predict(inputs));
-  std::puts("prediction");
-  for (const std::string& answer : answers) std::puts(csv_field(answer).c_str());
-  if (std::fflush(stdout) != 0) throw Error("the predictions could not all be written.");
+  const nn::TableWithGaps rows = nn::read_csv_with_gaps(settings.file, settings.csv);
+  const nn::Tensor inputs = encoder.encode(rows.table);
+  const std::vector<float> values = inputs.values<float>();
+  const size_t width = encoder.input_count();
+  warn_of_first_row(rows.table, "every value that the model uses is missing, new to it, or exactly the mean.",
+                    [&](size_t row) {
+                      return std::ranges::all_of(std::span(values).subspan(row * width, width),
+                                                 [](float value) { return value == 0; });
+                    });
+  const std::string text = rows.column_as_csv("prediction", encoder.decode(model.predict(inputs.to(model.stream()))));
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
+    throw Error("the predictions could not all be written.");
+}
+
+void run(const Settings& settings) try {
+  settings.table.target.empty() ? predict(settings) : train(settings);
+} catch (const std::runtime_error& error) {
+  throw Error(nn::escape_controls(error.what()));  // It may quote the name of a file.
 }
 
 }  // namespace
@@ -132,5 +169,5 @@ int main(int argc, char** argv) {
                       {"--epochs", &settings.epochs, "Passes over the rows"},
                       {"--batch", &settings.batch, "Rows in a step"},
                       {"--seed", &settings.table.seed, "Decides the split, the weights and the shuffling"}},
-                     [&] { settings.table.target.empty() ? predict(settings) : train(settings); });
+                     [&] { run(settings); });
 }
