@@ -18,7 +18,7 @@ endfunction()
 
 add_library(gpucheck_runtime STATIC
   core/blas.cpp core/declaration.cpp core/device.cpp core/enqueue.cpp core/error.cpp core/graph.cpp core/memory.cpp
-  core/profile_range.cpp core/stream.cpp cpu/arena.cpp cpu/cpu_backend.cpp)
+  core/profile_range.cpp core/stream.cpp cpu/arena.cpp cpu/cpu_backend.cpp cpu/openblas.cpp)
 gpucheck_unite_folders(gpucheck_runtime core cpu)
 add_library(gpucheck::runtime ALIAS gpucheck_runtime)
 set_target_properties(gpucheck_runtime PROPERTIES GPUCHECK_HAVE_CUDA ${GPUCHECK_HAVE_CUDA})

@@ -25,6 +25,7 @@ struct Product {
   int m, n, k, count;
   double alpha, beta;
   bool is_double;
+  Precision precision;
 };
 
 class Queue {
@@ -49,6 +50,7 @@ class Queue {
   virtual std::function<void()> record(const std::function<void()>& work, Location where) = 0;
 
   bool recording = false;
+  Precision precision = Precision::fp32;
   LaunchObserver* observer = nullptr;
 };
 

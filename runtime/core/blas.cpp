@@ -4,6 +4,7 @@
 
 #include <array>
 #include <climits>
+#include <utility>
 
 #include "core/observed.hpp"
 
@@ -62,7 +63,8 @@ void multiply(Matrix<T> c, Matrix<const T> a, Matrix<const T> b, const Stream& s
                                 static_cast<int>(c.count),
                                 alpha,
                                 beta,
-                                std::is_same_v<T, double>};
+                                std::is_same_v<T, double>,
+                                std::is_same_v<T, double> ? detail::Precision::fp32 : stream.queue().precision};
   if (c.elements.empty()) return;
   const std::array operands{product.a.operand, product.b.operand, product.c.operand};
   detail::submit_observed({"gemm", where}, stream, operands,
@@ -80,5 +82,10 @@ void gemm(Matrix<double> c, Matrix<const double> a, Matrix<const double> b, cons
           double beta, Location where) {
   multiply(c, a, b, stream, alpha, beta, where);
 }
+
+detail::PrecisionScope::PrecisionScope(const Stream& stream, Precision precision)
+    : queue_(stream.queue()), outer_(std::exchange(queue_.precision, precision)) {}
+
+detail::PrecisionScope::~PrecisionScope() { queue_.precision = outer_; }
 
 }  // namespace gpucheck

@@ -1,5 +1,4 @@
 // The CPU device. Its work is done by the time a call returns, and it reports each event to the engine itself.
-#include <cblas.h>
 #include <fmt/core.h>
 
 #include <array>
@@ -10,6 +9,7 @@
 #include "core/backend.hpp"
 #include "core/declaration.hpp"
 #include "cpu/arena.hpp"
+#include "cpu/openblas.hpp"
 
 namespace gpucheck::detail {
 
@@ -81,19 +81,6 @@ class CpuBackend final : public Backend {
   int engine_device_;
 };
 
-template <class T, class Gemm>
-void multiply_each(const Product& product, Gemm gemm) {
-  const auto side = [](const Product::Factor& factor) { return factor.transposed ? CblasTrans : CblasNoTrans; };
-  for (size_t index = 0; index < static_cast<size_t>(product.count); ++index) {
-    const auto data = [&](const Product::Factor& factor) {
-      return static_cast<T*>(kernel_address(factor.operand)) + index * factor.stride;
-    };
-    gemm(CblasRowMajor, side(product.a), side(product.b), product.m, product.n, product.k,
-         static_cast<T>(product.alpha), data(product.a), product.a.stored_columns, data(product.b),
-         product.b.stored_columns, static_cast<T>(product.beta), data(product.c), product.c.stored_columns);
-  }
-}
-
 class CpuQueue final : public Queue {
  public:
   explicit CpuQueue(CpuBackend& backend) : backend_(backend), device_(backend.engine_device()) {}
@@ -136,9 +123,8 @@ class CpuQueue final : public Queue {
   }
 
   void multiply(const Product& product, Location where) override {
-    run({"gemm", where}, std::array{product.a.operand, product.b.operand, product.c.operand}, [product] {
-      product.is_double ? multiply_each<double>(product, cblas_dgemm) : multiply_each<float>(product, cblas_sgemm);
-    });
+    run({"gemm", where}, std::array{product.a.operand, product.b.operand, product.c.operand},
+        [product] { multiply_on_cpu(product); });
   }
 
   void synchronize(Location /*where*/) override { gpucheck_synchronized(device_, this); }

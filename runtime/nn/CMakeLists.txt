@@ -1,9 +1,13 @@
 find_package(ZLIB REQUIRED)
 
 add_library(gpucheck_nn STATIC
-  core/dataset.cpp core/losses.cpp core/nan_watch.cpp core/network.cpp core/sequential.cpp core/tensor.cpp
-  layers/conv2d.cpp layers/dense.cpp layers/max_pool2d.cpp layers/stateless.cpp layers/window.cpp
-  train/batch.cpp train/evaluate.cpp train/parity.cpp train/trainer.cpp train/updater.cpp
+  core/builder.cpp core/chain.cpp core/dataset.cpp core/losses.cpp core/nan_watch.cpp core/network.cpp
+  core/sequential.cpp core/tensor.cpp core/value_range.cpp
+  layers/attention.cpp layers/batch_norm.cpp layers/conv2d.cpp layers/dense.cpp layers/embedding.cpp
+  layers/layer_norm.cpp layers/masking.cpp layers/max_pool2d.cpp layers/recurrent.cpp layers/requirements.cpp
+  layers/residual.cpp layers/stateless.cpp layers/window.cpp
+  train/batch.cpp train/evaluate.cpp train/host_feed.cpp train/parity.cpp train/progress_line.cpp train/trainer.cpp
+  train/updater.cpp
   io/atomic_file.cpp io/cell.cpp io/checkpoint.cpp io/csv.cpp io/csv_layout.cpp io/csv_records.cpp
   io/encoding_json.cpp io/idx.cpp io/input_file.cpp io/letor.cpp io/prepare_table.cpp io/ranking.cpp
   io/safetensors.cpp io/table_encoder.cpp io/text.cpp io/text_file.cpp)

@@ -1,13 +1,18 @@
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 find_package(ZLIB REQUIRED)
 
-add_executable(nn_tests learning_test.cpp readers_test.cpp training_test.cpp)
+add_executable(nn_tests deep_test.cpp layer_contract_test.cpp learning_test.cpp pytorch_test.cpp readers_test.cpp
+  trainer_options_test.cpp training_test.cpp)
 set_target_properties(nn_tests PROPERTIES UNITY_BUILD ON)  # Catch2 is then parsed once.
 target_include_directories(nn_tests PRIVATE "${PROJECT_SOURCE_DIR}/runtime/nn")
 target_compile_definitions(nn_tests PRIVATE PYTORCH_STEPS="${CMAKE_CURRENT_SOURCE_DIR}/pytorch_steps.safetensors")
 target_link_libraries(nn_tests PRIVATE gpucheck::nn gpucheck_test_main ZLIB::ZLIB)
 add_test(NAME nn.files COMMAND nn_tests [files])
 gpucheck_test_on_each_device(nn.training nn_tests ~[files]~[.])
+
+add_executable(earlier_program earlier_program.cpp)
+target_link_libraries(earlier_program PRIVATE gpucheck::nn)
+add_test(NAME nn.earlier_program COMMAND earlier_program)
 
 if(GPUCHECK_HAVE_CUDA)
   add_library(nvtx_recorder MODULE nvtx_recorder.cpp)

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <random>
 
-#include "gpucheck/nn.hpp"
+#include "gpucheck/nn/deep.hpp"
 #include "runtime/contract.hpp"
 
 using namespace gpucheck;
@@ -24,6 +24,27 @@ inline Tensor cycling_labels(size_t count, size_t classes) {
   std::vector<int32_t> labels(count);
   for (size_t i = 0; i < count; ++i) labels[i] = static_cast<int32_t>(i % classes);
   return Tensor::on_host({count}, labels);
+}
+
+// Sample i has the length steps - i, as far as that goes round, so whole and empty sequences are among them.
+inline size_t ragged_length(size_t sample, size_t steps) { return steps - sample % (steps + 1); }
+
+inline Tensor ragged_ids(size_t samples, size_t steps, size_t vocabulary, unsigned seed = 1) {
+  std::mt19937 bits(seed);
+  std::vector<int32_t> ids(samples * steps, -1);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (i % steps < ragged_length(i / steps, steps)) ids[i] = static_cast<int32_t>(bits() % vocabulary);
+  }
+  return Tensor::on_host({samples, steps}, ids);
+}
+
+// A copy on the host.
+inline Tensor some_rows(const Tensor& all, size_t first, size_t count) {
+  std::vector<std::byte> bytes(all.size() * element_bytes(all.type()));
+  all.read(bytes);
+  Shape shape = all.shape();
+  const size_t row = bytes.size() / std::exchange(shape[0], count);
+  return Tensor::on_host(shape, all.type(), std::span(bytes).subspan(first * row, count * row));
 }
 
 // It has a layer of each kind that owns memory or draws random numbers, and takes small_images().

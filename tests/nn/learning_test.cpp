@@ -1,38 +1,15 @@
-// The arithmetic: gradients against finite differences, and whole steps against PyTorch.
+// The arithmetic: gradients against finite differences, and sizes and values at the edges.
 #include <numeric>
 
 #include "core/random.hpp"
-#include "fixtures.hpp"
-#include "io/safetensors.hpp"
+#include "finite_differences.hpp"
 
 namespace {
 
-// Compares with a central difference along a few weights of each parameter. An earlier layer's parameters depend on
-// every later layer's input gradient, so they check those too.
 void check_gradients(Sequential& model, const Loss& loss, Tensor targets) {
   Shape shape = model.input_shape();
   shape.insert(shape.begin(), targets.shape()[0]);
-  const Dataset data = Dataset(random_floats(shape, 7), std::move(targets)).to(model.stream());
-  for (Parameter* parameter : model.parameters()) {
-    compute_gradients(model, loss, data);
-    const Floats gradient = parameter->gradient.values<float>();
-    const Floats weights = parameter->value.values<float>();
-    double error = 0;
-    double norm = 0;
-    for (size_t i = 0; i < weights.size(); i += weights.size() / 12 + 1) {
-      const auto loss_at = [&](float weight) {
-        fill(parameter->value.view<float>().subview(i, 1), weight, model.stream());
-        return compute_gradients(model, loss, data).loss;
-      };
-      constexpr float kStep = 1e-3F;
-      const double slope = (loss_at(weights[i] + kStep) - loss_at(weights[i] - kStep)) / (2 * kStep);
-      loss_at(weights[i]);
-      error += std::pow(slope - gradient[i], 2);
-      norm += std::pow(slope, 2);
-    }
-    INFO(parameter->name << " has a gradient of norm " << std::sqrt(norm));
-    CHECK(std::sqrt(error) < 0.01 * std::sqrt(norm) + 4e-4);
-  }
+  ::check_gradients(model, loss, Dataset(random_floats(shape, 7), std::move(targets)).to(model.stream()));
 }
 
 template <class L>
@@ -52,26 +29,6 @@ class MeanOutput : public Loss {
     fill(pass.gradient, 1 / static_cast<float>(pass.batch), pass.stream);
   }
 };
-
-template <class L>
-void check_against_pytorch(const std::string& name, Sequential& model, L loss, Optimizer optimizer) {
-  auto expected = nn::detail::read_safetensors(PYTORCH_STEPS).tensors;
-  for (Parameter* parameter : model.parameters()) {
-    upload(parameter->value.view<float>(), expected.at(name + ".before." + parameter->name).values<float>(),
-           model.stream());
-  }
-  const Dataset data(std::move(expected.at(name + ".inputs")), std::move(expected.at(name + ".targets")));
-  Trainer trainer(model, loss, optimizer, data.to(model.stream()), {.batch = 4, .shuffle = false});
-  for (const float pytorch_loss : expected.at(name + ".losses").values<float>()) {
-    trainer.step();
-    CHECK(trainer.take_metrics().loss == Approx(pytorch_loss).epsilon(1e-5));
-  }
-  for (const Parameter* parameter : model.parameters()) {
-    INFO(parameter->name);
-    const Floats after = expected.at(name + ".after." + parameter->name).values<float>();
-    CHECK(largest_difference(parameter->value.values<float>(), after) < 1e-5);
-  }
-}
 
 }  // namespace
 
@@ -110,20 +67,10 @@ TEST_CASE("Each loss has the right gradient") {
   check_gradients(ranker.add(Dense(4, 1)), ListNet(), Tensor::on_host<float>({3, 3}, {2, 0, 1, 3, 0, -1, -1, -1, -1}));
   Sequential scorer({4}, stream);
   check_gradients(scorer.add(Dense(4, 1)), MeanOutput(), random_floats({5}));
-}
-
-TEST_CASE("Ten steps match PyTorch's") {
-  const Stream stream(test_device());
-  Sequential images({2, 7, 8}, stream);
-  images.add(Conv2d(2, 3, 3, 1, 1)).add(ReLU()).add(MaxPool2d(2)).add(Conv2d(3, 4, 3, 2, 1)).add(Tanh());
-  check_against_pytorch("images", images.add(Flatten()).add(Dense(16, 5)), SoftmaxCrossEntropy(), Adam{0.01});
-
-  Sequential amounts({6}, stream);
-  amounts.add(Dense(6, 7)).add(Sigmoid()).add(Dense(7, 3)).add(Softmax());
-  check_against_pytorch("amounts", amounts, MeanSquaredError(), Sgd{0.5, 0.9});
-
-  Sequential lists({5, 3}, stream);
-  check_against_pytorch("lists", lists.add(Dense(3, 6)).add(ReLU()).add(Dense(6, 1)), ListNet(), Sgd{0.2});
+  check_gradients(classifier, BinaryCrossEntropy(), Tensor::on_host<float>({2, 3}, {0, 1, 1, 0.3F, 0, 1}));
+  Sequential tagger({3, 4}, stream);
+  check_gradients(tagger.add(Dense(4, 3)), SequenceCrossEntropy(),
+                  Tensor::on_host<int32_t>({3, 3}, {2, 0, 1, 1, -1, 0, -1, -1, -100}));
 }
 
 TEST_CASE("Sizes that span several warps and blocks agree with the CPU device") {

@@ -37,4 +37,20 @@ void gemm(Matrix<float> c, Matrix<const float> a, Matrix<const float> b, const S
 void gemm(Matrix<double> c, Matrix<const double> a, Matrix<const double> b, const Stream& stream, double alpha = 1,
           double beta = 0, Location where = Location::here());
 
+namespace detail {
+
+// While it lives, it holds for the float products that are queued on a stream.
+class PrecisionScope {
+ public:
+  PrecisionScope(const Stream& stream, Precision precision);
+  PrecisionScope(const PrecisionScope&) = delete;
+  PrecisionScope& operator=(const PrecisionScope&) = delete;
+  ~PrecisionScope();
+
+ private:
+  Queue& queue_;
+  Precision outer_;
+};
+
+}  // namespace detail
 }  // namespace gpucheck

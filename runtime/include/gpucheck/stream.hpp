@@ -10,7 +10,9 @@ struct CUstream_st;
 namespace gpucheck {
 namespace detail {
 class Queue;
-}
+// What the factors of a float product may be rounded to.
+enum class Precision { fp32, tf32, bf16 };
+}  // namespace detail
 
 // A copy refers to the same queue. Use a queue from one thread at a time.
 class Stream {

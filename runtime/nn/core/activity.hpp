@@ -1,4 +1,4 @@
-// Names the work queued in a scope, for a profiler's timeline and for the NaN watch.
+// Names the work queued in a scope, for a profiler's timeline, for the NaN watch and for a probe. Scopes nest.
 #pragma once
 
 #include "core/network.hpp"
@@ -8,15 +8,17 @@ namespace gpucheck::nn::detail {
 
 class Activity {
  public:
-  Activity(Network& network, std::string name) : network_(network), range_(name.c_str()) {
-    network_.activity_ = std::move(name);
-  }
+  Activity(Network& network, const std::string& part, const char* pass = "")
+      : network_(network),
+        outer_(std::exchange(network.doing_, {part, part + pass})),
+        range_(network.activity().c_str()) {}
   Activity(const Activity&) = delete;
   Activity& operator=(const Activity&) = delete;
-  ~Activity() { network_.activity_.clear(); }
+  ~Activity() { network_.doing_ = std::move(outer_); }
 
  private:
   Network& network_;
+  Network::Doing outer_;
   ProfileRange range_;
 };
 

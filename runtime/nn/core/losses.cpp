@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
 #include "core/shapes.hpp"
+#include "core/value_range.hpp"
+#include "gpucheck/nn/deep/losses.hpp"
 #include "ops/ops.hpp"
 
 namespace gpucheck::nn {
@@ -49,5 +51,41 @@ void ListNet::check(const Shape& output, const Dataset& data) const {
 }
 
 void ListNet::compute(const LossPass& pass) const { ops::listnet(pass); }
+
+void BinaryCrossEntropy::check(const Shape& output, const Dataset& data) const {
+  require_float_targets("BinaryCrossEntropy", output, data);
+  if (const auto stray = detail::first_outside(data.targets(), 0, 1)) {
+    throw Error(
+        fmt::format("BinaryCrossEntropy: sample {} (from 0) of {} has the target {:g}, but it must be from 0 to 1.",
+                    stray->sample, data.name(), stray->value));
+  }
+}
+
+void BinaryCrossEntropy::compute(const LossPass& pass) const { ops::binary_cross_entropy(pass); }
+
+void SequenceCrossEntropy::check(const Shape& output, const Dataset& data) const {
+  if (output.size() != 2) {
+    throw Error(
+        fmt::format("SequenceCrossEntropy: the model gives {} for a sample, but the loss takes [steps, "
+                    "classes]. For one label to a sample, use SoftmaxCrossEntropy.",
+                    to_string(output)));
+  }
+  const Tensor& targets = data.targets();
+  const Shape wanted{data.size(), output[0]};
+  if (targets.type() != ElementType::int32 || targets.shape() != wanted) {
+    throw Error(
+        fmt::format("SequenceCrossEntropy: the targets of {} are {} {}, but the model's output needs int32 {}. "
+                    "Give each step its class number, or -1 to ignore it.",
+                    data.name(), to_string(targets.type()), to_string(targets.shape()), to_string(wanted)));
+  }
+  if (const auto stray = detail::first_outside(targets, INT32_MIN, static_cast<double>(output[1] - 1))) {
+    throw Error(
+        fmt::format("sample {} (from 0) of {} has the label {}, but the model's {} outputs allow 0 to {}. Mend "
+                    "the label, or widen the last layer.",
+                    stray->sample, data.name(), stray->value, output[1], output[1] - 1));
+  }
+}
+
+void SequenceCrossEntropy::compute(const LossPass& pass) const { ops::sequence_cross_entropy(pass); }
 
 }  // namespace gpucheck::nn

@@ -5,9 +5,10 @@
 #include <algorithm>
 #include <array>
 
-#include "core/activity.hpp"
 #include "core/random.hpp"
 #include "core/shapes.hpp"
+#include "core/value_range.hpp"
+#include "gpucheck/blas.hpp"
 #include "gpucheck/copy.hpp"
 #include "ops/ops.hpp"
 
@@ -26,49 +27,11 @@ Tensor new_clock(const Progress& progress, const Stream& stream, Location where)
 
 }  // namespace
 
-class Network::Builder final : public LayerBuilder {
- public:
-  Builder(Network& network, std::string layer, Location where)
-      : network_(network), prefix_(std::move(layer) + "."), where_(where) {}
-
-  Parameter& unwritten_parameter(const std::string& name, Shape shape) override {
-    const std::string full = prefix_ + name;
-    if (element_count(shape) == 0) throw Error(fmt::format("{} would be empty: {}.", full, to_string(shape)));
-    for (const Parameter& other : network_.parameters_) {
-      if (other.name == full) throw Error(fmt::format("there are two parameters named {}.", full));
-    }
-    const auto allocate = [&] { return Tensor::uninitialized(shape, ElementType::float32, stream(), where_); };
-    return network_.parameters_.emplace_back(
-        Parameter{full, named(allocate(), full), named(allocate(), full + ".gradient")});
-  }
-
-  Parameter& parameter(const std::string& name, Shape shape, float bound) override {
-    const uint64_t key = key_for(network_.seed_, Purpose::weights, network_.parameters_.size());
-    Parameter& made = unwritten_parameter(name, std::move(shape));
-    std::vector<float> values(made.value.size());
-    for (size_t i = 0; i < values.size(); ++i) values[i] = (2 * random_unit(key, i) - 1) * bound;
-    upload(made.value.view<float>(), values, stream(), where_);
-    return made;
-  }
-
-  Tensor& workspace(const std::string& name, Shape row, ElementType type) override {
-    return network_.add_workspace(prefix_ + name, std::move(row), type);
-  }
-
-  const Stream& stream() const override { return network_.stream_; }
-
- private:
-  Network& network_;
-  std::string prefix_;
-  Location where_;
-};
-
 Network::Network(Shape input, Stream stream, uint64_t seed, Location where)
     : input_(std::move(input)),
-      output_(input_),
       stream_(std::move(stream)),
       seed_(seed),
-      architecture_(to_string(input_)),
+      chain_(*this, input_, ""),
       clock_(new_clock({}, stream_, where)) {
   if (element_count(input_) == 0) throw Error(fmt::format("a sample of {} is empty.", to_string(input_)), where);
 }
@@ -78,46 +41,25 @@ Tensor& Network::add_workspace(std::string name, Shape row, ElementType type) {
 }
 
 void Network::add(std::unique_ptr<Layer> layer, Location where) {
-  const std::string kind = layer->kind();
-  const std::string name = kind + std::to_string(layers_of_kind_[kind] + 1);
-  const size_t first_parameter = parameters_.size();
-  const size_t first_workspace = workspaces_.size();
-  Shape output;
+  const size_t parameters = parameters_.size();
+  const size_t states = layer_states_.size();
+  const size_t workspaces = workspaces_.size();
+  const Sequences sequences = sequences_;
   try {
-    try {
-      Builder builder(*this, name, where);
-      output = layer->build(output_, builder);
-      if (element_count(output) == 0) throw Error(fmt::format("its output {} is empty.", to_string(output)));
-    } catch (...) {
-      parameters_.resize(first_parameter);
-      workspaces_.resize(first_workspace);
-      throw;
-    }
-  } catch (const OutOfMemory& error) {
-    throw OutOfMemory(fmt::format("{} They were for {}; make it smaller.", error.what(), name));
-  } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", name, error.what()), where);
+    chain_.add(std::move(layer), where);
+  } catch (...) {
+    parameters_.resize(parameters);
+    layer_states_.resize(states);
+    workspaces_.resize(workspaces);
+    sequences_ = sequences;
+    throw;
   }
-  ++layers_of_kind_[kind];
-  place(name, std::move(layer), output, first_parameter);
-  architecture_ += fmt::format(" {} {}", name, to_string(output));
-  output_ = std::move(output);
   has_gradients_ = false;
   release_workspaces();
 }
 
-void Network::place(const std::string& name, std::unique_ptr<Layer> layer, const Shape& output,
-                    size_t first_parameter) {
-  if (dynamic_cast<Flatten*>(layer.get()) != nullptr) return;
-  const auto* const activation = dynamic_cast<Activation*>(layer.get());
-  auto* const biased = stages_.empty() ? nullptr : dynamic_cast<BiasedLayer*>(stages_.back().layer.get());
-  if (activation != nullptr && biased != nullptr && biased->fuse(activation->function())) {
-    stages_.back().name += "+" + name;
-    return;
-  }
-  stages_.push_back({name, std::move(layer), first_parameter, parameters_.size(),
-                     &add_workspace(name + ".output", output, ElementType::float32),
-                     &add_workspace(name + ".output.gradient", output, ElementType::float32)});
+void Network::set_precision(Sequential::Precision precision) {
+  if (std::exchange(precision_, precision) != precision) ++generation_;
 }
 
 void Network::release_workspaces() {
@@ -166,6 +108,7 @@ void Network::move_to(const Stream& stream, Location where) {
     move(parameter.value, parameter.name, true);
     move(parameter.gradient, parameter.name + ".gradient", has_gradients_);
   }
+  for (LayerState& state : layer_states_) move(state.value, state.name, true);
   for (auto& [name, tensor] : states_) move(tensor, name, true);
   moves.emplace_back(&clock_, new_clock(progress_, stream, where));
   for (auto& [place, twin] : moves) *place = std::move(twin);
@@ -173,13 +116,24 @@ void Network::move_to(const Stream& stream, Location where) {
 }
 
 void Network::require_inputs(const Tensor& inputs, const std::string& what, Location where) const {
-  if (stages_.empty()) throw Error("the model has no layer that computes anything. Add one with add().", where);
-  if (inputs.device() != stream_.device()) {
+  if (!chain_.empty() && inputs.device() != stream_.device()) {
     throw Error(fmt::format("the model is on {}, but {} is on {}. Move it first with to(model.stream()).",
                             stream_.device().name(), what, inputs.place()),
                 where);
   }
-  if (inputs.type() != ElementType::float32) {
+  require_samples(inputs, what, where);
+}
+
+void Network::require_samples(const Tensor& inputs, const std::string& what, Location where) const {
+  if (chain_.empty()) throw Error("the model has no layer that computes anything. Add one with add().", where);
+  const size_t vocabulary = sequences_.vocabulary;
+  if (vocabulary != 0 && inputs.type() != ElementType::int32) {
+    throw Error(fmt::format("the model begins with an Embedding, which takes int32 ids, but {} holds {}. Convert it to "
+                            "int32_t first.",
+                            what, to_string(inputs.type())),
+                where);
+  }
+  if (vocabulary == 0 && inputs.type() != ElementType::float32) {
     throw Error(fmt::format("the model's weights are float32, but {} holds {}. Convert it to float first.", what,
                             to_string(inputs.type())),
                 where);
@@ -194,41 +148,31 @@ void Network::require_inputs(const Tensor& inputs, const std::string& what, Loca
                              : "Build the model for that shape."),
         where);
   }
-}
-
-Pass Network::pass_for(size_t stage, size_t batch, bool training) {
-  return {stream_, batch, training, key_for(seed_, Purpose::layers, stage), clock().subview(ops::kSteps, 1)};
-}
-
-View<const float> Network::forward(View<const float> input, size_t batch, bool training, const Probe& probe) {
-  for (size_t index = 0; index < stages_.size(); ++index) {
-    Stage& stage = stages_[index];
-    const Activity activity(*this, stage.name + " forward");
-    const View<float> output = stage.output->rows<float>(0, batch);
-    stage.layer->forward({pass_for(index, batch, training), input, output});
-    if (probe) probe(stage.name, "output", output);
-    input = output;
+  if (vocabulary == 0) return;
+  if (const auto stray = first_outside(inputs, INT32_MIN, static_cast<double>(vocabulary - 1))) {
+    throw Error(fmt::format("sample {} (from 0) of {} has the id {}, but the Embedding knows 0 to {}. Mend the id, or "
+                            "enlarge the vocabulary.",
+                            stray->sample, what, stray->value, vocabulary - 1),
+                where);
   }
-  return input;
 }
 
-View<float> Network::output_gradient(size_t batch) { return stages_.back().output_gradient->rows<float>(0, batch); }
+Pass Network::whole_pass(size_t batch, bool training) {
+  const uint64_t seed = random_bits(seed_, static_cast<uint64_t>(Purpose::layers));
+  return {stream_, batch, training, seed, clock().subview(ops::kSteps, 1)};
+}
 
-void Network::backward(View<const float> input, size_t batch, const Probe& probe) {
-  for (size_t index = stages_.size(); index-- > 0 && stages_[index].end_parameter > 0;) {
-    Stage& stage = stages_[index];
-    const Activity activity(*this, stage.name + " backward");
-    const BackwardPass pass{
-        pass_for(index, batch, true), index == 0 ? input : stages_[index - 1].output->rows<float>(0, batch),
-        stage.output->rows<float>(0, batch), stage.output_gradient->rows<float>(0, batch),
-        stage.first_parameter == 0 ? View<float>() : stages_[index - 1].output_gradient->rows<float>(0, batch)};
-    stage.layer->backward(pass);
-    if (!probe) continue;
-    for (size_t own = stage.first_parameter; own < stage.end_parameter; ++own) {
-      probe(stage.name, "gradient of " + parameters_[own].name, parameters_[own].gradient.view<float>());
-    }
-    probe(stage.name, "input gradient", pass.input_gradient);
-  }
+View<const float> Network::forward(const Tensor& inputs, size_t first, size_t batch, bool training) {
+  const bool takes_ids = sequences_.vocabulary != 0;
+  ids_ = takes_ids ? inputs.rows<int32_t>(first, batch) : View<const int32_t>();
+  floats_ = takes_ids ? View<const float>() : inputs.rows<float>(first, batch);
+  const gpucheck::detail::PrecisionScope scope(stream_, precision_);
+  return chain_.forward(whole_pass(batch, training), floats_);
+}
+
+void Network::backward(size_t batch) {
+  const gpucheck::detail::PrecisionScope scope(stream_, precision_);
+  chain_.backward(whole_pass(batch, true), floats_, {});
   has_gradients_ = true;
 }
 
@@ -265,6 +209,9 @@ std::string Network::name_at(const void* address) const {
   for (const Parameter& parameter : parameters_) {
     if (holds(parameter.value)) return parameter.name;
     if (holds(parameter.gradient)) return parameter.name + ".gradient";
+  }
+  for (const LayerState& state : layer_states_) {
+    if (holds(state.value)) return state.name;
   }
   for (const Workspace& workspace : workspaces_) {
     if (holds(workspace.tensor)) return workspace.name;

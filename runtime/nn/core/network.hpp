@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 
+#include "core/chain.hpp"
 #include "gpucheck/nn/sequential.hpp"
 
 namespace gpucheck::nn::detail {
@@ -15,27 +16,45 @@ struct Progress {
   int64_t cursor = 0;  // samples used in this epoch
 };
 
+// What a layer keeps beside its parameters, such as running statistics.
+struct LayerState {
+  std::string name;
+  Tensor value;
+};
+
 // Shown each result as soon as it is queued. It may change the values.
 using Probe = std::function<void(const std::string& layer, const std::string& quantity, View<float> values)>;
 
 class Network {
  public:
   Network(Shape input, Stream stream, uint64_t seed, Location where);
+  Network(const Network&) = delete;
+  Network& operator=(const Network&) = delete;
 
   void add(std::unique_ptr<Layer> layer, Location where);
   void move_to(const Stream& stream, Location where);
 
   // Throws unless `inputs` is a batch that this model can take as it is.
   void require_inputs(const Tensor& inputs, const std::string& what, Location where) const;
+  // The same, wherever they are.
+  void require_samples(const Tensor& inputs, const std::string& what, Location where) const;
   // Makes room for batches up to this size.
   void reserve(size_t batch, Location where);
   // Returns the batch size to use. It keeps to the room that training made, if that is enough to be efficient.
   size_t reserve_for_inference(size_t samples, Location where);
-  View<const float> forward(View<const float> input, size_t batch, bool training, const Probe& probe = {});
-  View<float> output_gradient(size_t batch);
-  void backward(View<const float> input, size_t batch, const Probe& probe = {});
+  // The batch is the rows of `inputs` from `first` on. They must stay as they are until the backward pass.
+  View<const float> forward(const Tensor& inputs, size_t first, size_t batch, bool training);
+  View<float> output_gradient(size_t batch) { return chain_.output_gradient(batch); }
+  void backward(size_t batch);
+  // The input of the last forward pass, if the model takes ids.
+  View<const int32_t> ids() const { return ids_; }
 
-  // A tensor that moves and is saved with the model. It starts as zeros.
+  // Gives the probe a result of the part that is being queued.
+  void show(const std::string& quantity, View<float> values) const { probe(doing_.part, quantity, values); }
+  bool is_probed() const { return probe != nullptr; }
+  void set_precision(Sequential::Precision precision);
+
+  // A tensor of the optimizer, which moves and is saved with the model. It starts as zeros.
   Tensor& state(const std::string& name, const Shape& shape, ElementType type, Location where);
   const std::map<std::string, Tensor>& states() const { return states_; }
   // Takes over a checkpoint's state, in place of all that it had.
@@ -51,20 +70,22 @@ class Network {
   const Stream& stream() const { return stream_; }
   uint64_t seed() const { return seed_; }
   const Shape& input_shape() const { return input_; }
-  const Shape& output_shape() const { return output_; }
+  const Shape& output_shape() const { return chain_.output_shape(); }
   std::deque<Parameter>& parameters() { return parameters_; }
+  std::deque<LayerState>& layer_states() { return layer_states_; }
   // "[784] dense1 [32] relu1 [32] dense2 [10]"
-  const std::string& architecture() const { return architecture_; }
+  std::string architecture() const { return to_string(input_) + chain_.description(); }
   // The name of the model's tensor that holds `address`; empty if none does.
   std::string name_at(const void* address) const;
   // The layer whose pass is being queued, such as "dense1 forward"; empty between passes.
-  const std::string& activity() const { return activity_; }
+  const std::string& activity() const { return doing_.activity; }
 
   bool stops_at_nan = false;
+  Probe probe;
 
  private:
-  class Builder;
   friend class Activity;
+  friend class ModelBuilder;
 
   // Memory with a row for each sample of a batch. Its contents do not outlast a step.
   struct Workspace {
@@ -74,29 +95,31 @@ class Network {
     Tensor tensor;
   };
 
-  struct Stage {
-    std::string name;  // "dense1+relu1" when fused
-    std::unique_ptr<Layer> layer;
-    size_t first_parameter, end_parameter;
-    Tensor* output;
-    Tensor* output_gradient;
+  struct Sequences {
+    size_t vocabulary = 0;  // 0 if the model takes floats
+    size_t steps = 0;
+    Tensor* lengths = nullptr;
+  };
+
+  struct Doing {
+    std::string part;      // "dense1"
+    std::string activity;  // "dense1 forward"
   };
 
   Tensor& add_workspace(std::string name, Shape row, ElementType type);
-  void place(const std::string& name, std::unique_ptr<Layer> layer, const Shape& output, size_t first_parameter);
   void release_workspaces();
-  Pass pass_for(size_t stage, size_t batch, bool training);
+  Pass whole_pass(size_t batch, bool training);
 
   Shape input_;
-  Shape output_;
   Stream stream_;
   uint64_t seed_;
-  std::string architecture_;
-  std::map<std::string, int> layers_of_kind_;
-  std::vector<Stage> stages_;
+  Chain chain_;
+  Sequences sequences_;
+  Sequential::Precision precision_ = Sequential::Precision::fp32;
 
   // Deques, because layers keep references to the elements.
   std::deque<Parameter> parameters_;
+  std::deque<LayerState> layer_states_;
   std::deque<Workspace> workspaces_;
   std::map<std::string, Tensor> states_;
   Tensor clock_;
@@ -105,7 +128,9 @@ class Network {
   size_t capacity_ = 0;
   bool has_gradients_ = false;
   uint64_t generation_ = 0;
-  std::string activity_;
+  View<const float> floats_;
+  View<const int32_t> ids_;
+  Doing doing_;
 };
 
 }  // namespace gpucheck::nn::detail

@@ -39,6 +39,11 @@ GPUCHECK_KERNEL inline uint64_t shuffled(uint64_t position, uint64_t count, uint
   return position;
 }
 
+// The sample that an epoch uses at `position`.
+GPUCHECK_KERNEL inline uint64_t shuffled_in_epoch(uint64_t position, uint64_t count, uint64_t seed, int64_t epoch) {
+  return shuffled(position, count, random_bits(seed, static_cast<uint64_t>(epoch)));
+}
+
 // What a model's seed is used for. Changing these would change how a saved run goes on.
 enum class Purpose : uint64_t { weights, layers, shuffling, splitting };
 

@@ -27,19 +27,20 @@ Tensor Sequential::predict(const Tensor& inputs, Location where) {
   network_->require_inputs(inputs, "the input", where);
   const ProfileRange range("predict");
   const size_t samples = inputs.shape()[0];
-  Tensor outputs = Tensor::uninitialized(detail::batch_of(samples, output_shape()), inputs.type(), stream(), where);
+  Tensor outputs =
+      Tensor::uninitialized(detail::batch_of(samples, output_shape()), ElementType::float32, stream(), where);
   outputs.set_name("prediction");
   const size_t most = network_->reserve_for_inference(samples, where);
   stream().wait_for(*inputs.stream(), where);
   const auto watch = detail::NanWatch::start(*network_, where);
   for (size_t first = 0; first < samples; first += most) {
     const size_t batch = std::min(most, samples - first);
-    copy(outputs.rows<float>(first, batch), network_->forward(inputs.rows<float>(first, batch), batch, false),
-         stream());
+    copy(outputs.rows<float>(first, batch), network_->forward(inputs, first, batch, false), stream());
   }
   return outputs;
 }
 
+void Sequential::set_precision(Precision precision) { network_->set_precision(precision); }
 void Sequential::stop_at_nan(bool enabled) { network_->stops_at_nan = enabled; }
 const Stream& Sequential::stream() const { return network_->stream(); }
 const Shape& Sequential::input_shape() const { return network_->input_shape(); }

@@ -111,6 +111,8 @@ void Tensor::require_type(ElementType wanted, Location where) const {
               where);
 }
 
+std::span<const std::byte> detail::host_bytes(const Tensor& tensor) { return tensor.on_host_; }
+
 size_t Tensor::row_size() const { return shape_.empty() || shape_[0] == 0 ? 1 : size() / shape_[0]; }
 
 }  // namespace gpucheck::nn

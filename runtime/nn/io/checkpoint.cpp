@@ -50,18 +50,27 @@ void require_same_model(detail::Network& network, Metadata& metadata, const std:
                           in_quotes(network.architecture(), kLongestShown)));
 }
 
-// Leaves only the optimizer's state in `tensors`.
-std::vector<Tensor> take_parameters(detail::Network& network, std::map<std::string, Tensor>& tensors,
-                                    const std::string& path) {
-  std::vector<Tensor> values;
-  for (const Parameter& parameter : network.parameters()) {
-    auto found = tensors.extract(parameter.name);
-    if (!found) throw Error(fmt::format("{}: it is of another model: it has no {}.", path, parameter.name));
-    const Tensor& saved = values.emplace_back(std::move(found.mapped()));
-    if (saved.shape() == parameter.value.shape() && saved.type() == parameter.value.type()) continue;
-    throw Error(fmt::format("{}: it is of another model: its {} is {} {}, but this model's is float32 {}.", path,
-                            parameter.name, to_string(saved.type()), to_string(saved.shape()),
-                            to_string(parameter.value.shape())));
+// The parameters and the layers' states: what PyTorch calls a state_dict.
+std::vector<std::pair<std::string, Tensor*>> tensors_of_layers(detail::Network& network) {
+  std::vector<std::pair<std::string, Tensor*>> all;
+  for (Parameter& parameter : network.parameters()) all.emplace_back(parameter.name, &parameter.value);
+  for (detail::LayerState& state : network.layer_states()) all.emplace_back(state.name, &state.value);
+  return all;
+}
+
+// Pairs each tensor of the layers with its saved values, and leaves only the optimizer's state in `tensors`.
+std::vector<std::pair<Tensor*, Tensor>> take_for_layers(detail::Network& network,
+                                                        std::map<std::string, Tensor>& tensors,
+                                                        const std::string& path) {
+  std::vector<std::pair<Tensor*, Tensor>> values;
+  for (const auto& [name, own] : tensors_of_layers(network)) {
+    auto found = tensors.extract(name);
+    if (!found) throw Error(fmt::format("{}: it is of another model: it has no {}.", path, name));
+    const Tensor& saved = values.emplace_back(own, std::move(found.mapped())).second;
+    if (saved.shape() == own->shape() && saved.type() == own->type()) continue;
+    throw Error(fmt::format("{}: it is of another model: its {} is {} {}, but this model's is {} {}.", path, name,
+                            to_string(saved.type()), to_string(saved.shape()), to_string(own->type()),
+                            to_string(own->shape())));
   }
   for (const auto& [name, tensor] : tensors) {
     if (name.starts_with(kOptimizerState)) continue;
@@ -86,7 +95,7 @@ void save_checkpoint(const Sequential& model, const std::string& path, const Met
   all[kCursorKey] = std::to_string(network.progress().cursor);
 
   std::map<std::string, const Tensor*> tensors;
-  for (const Parameter& parameter : network.parameters()) tensors[parameter.name] = &parameter.value;
+  for (const auto& [name, tensor] : tensors_of_layers(network)) tensors[name] = tensor;
   for (const auto& [name, tensor] : network.states()) tensors[name] = &tensor;
   detail::write_safetensors(path, tensors, all);
 }
@@ -104,13 +113,11 @@ Metadata load_checkpoint(Sequential& model, const std::string& path) {
       *field = static_cast<int64_t>(number_at(metadata, key, INT64_MAX / 2, path));
     }
   }
-  const std::vector<Tensor> values = take_parameters(network, tensors, path);
+  const auto values = take_for_layers(network, tensors, path);
   for (auto& [name, tensor] : tensors) tensor = tensor.to(network.stream());
 
   // Nothing from here on can be refused.
-  for (size_t index = 0; index < values.size(); ++index) {
-    upload(network.parameters()[index].value.view<float>(), values[index].values<float>(), network.stream());
-  }
+  for (const auto& [own, saved] : values) upload(own->bytes(), detail::host_bytes(saved), network.stream());
   network.restore(std::move(tensors), seed, progress);
   return without_reserved(std::move(metadata));
 }

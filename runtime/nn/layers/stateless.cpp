@@ -2,6 +2,8 @@
 #include <fmt/core.h>
 
 #include "gpucheck/copy.hpp"
+#include "layers/passes.hpp"
+#include "layers/window.hpp"
 #include "ops/ops.hpp"
 
 namespace gpucheck::nn {
@@ -25,6 +27,10 @@ void Activation::forward(const ForwardPass& pass) { ops::activate(pass.output, p
 void Activation::backward(const BackwardPass& pass) {
   ops::activate_backward(pass.input_gradient, pass.output_gradient, pass.output, function_, pass.stream);
 }
+
+void OpaqueLayer::forward(const ForwardPass& pass) { passes_->forward(pass); }
+
+void OpaqueLayer::backward(const BackwardPass& pass) { passes_->backward(pass); }
 
 }  // namespace detail
 
@@ -58,6 +64,25 @@ void Softmax::forward(const ForwardPass& pass) { ops::softmax(pass.output, pass.
 
 void Softmax::backward(const BackwardPass& pass) {
   ops::softmax_backward(pass.input_gradient, pass.output_gradient, pass.output, width_, pass.stream);
+}
+
+Shape GELU::build(const Shape& input, LayerBuilder& /*builder*/) { return input; }
+
+void GELU::forward(const ForwardPass& pass) { ops::gelu(pass.output, pass.input, pass.stream); }
+
+void GELU::backward(const BackwardPass& pass) {
+  ops::gelu_backward(pass.input_gradient, pass.output_gradient, pass.input, pass.stream);
+}
+
+Shape AvgPool2d::build(const Shape& input, LayerBuilder& /*builder*/) {
+  window_ = detail::fit_window(input, size_, stride_, 0);
+  return {input[0], static_cast<size_t>(window_.out_height), static_cast<size_t>(window_.out_width)};
+}
+
+void AvgPool2d::forward(const ForwardPass& pass) { ops::avg_pool(pass.output, pass.input, window_, pass.stream); }
+
+void AvgPool2d::backward(const BackwardPass& pass) {
+  ops::avg_pool_backward(pass.input_gradient, pass.output_gradient, window_, pass.stream);
 }
 
 }  // namespace gpucheck::nn

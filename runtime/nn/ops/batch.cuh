@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/random.hpp"
-#include "ops/team.cuh"
+#include "ops/sequence_loss.cuh"
 
 namespace gpucheck::nn::ops {
 
@@ -17,17 +17,16 @@ struct GatherSample {
   GPUCHECK_KERNEL void operator()(size_t row, uint32_t* inputs, uint32_t* targets, const uint32_t* all_inputs,
                                   const uint32_t* all_targets, const int64_t* clock) const {
     uint64_t sample = static_cast<uint64_t>(clock[kCursor]) + row;
-    if (draw.shuffle) {
-      sample = detail::shuffled(sample, draw.samples, detail::random_bits(draw.seed, clock[kEpochs]));
-    }
+    if (draw.shuffle) sample = detail::shuffled_in_epoch(sample, draw.samples, draw.seed, clock[kEpochs]);
     copy_row(inputs + row * input_words, all_inputs + sample * input_words, input_words);
     copy_row(targets + row * target_words, all_targets + sample * target_words, target_words);
   }
 };
 
 struct AddMetrics {
-  size_t batch;
-  GPUCHECK_KERNEL void operator()(size_t /*only*/, double* totals, const float* losses, const float* hits) const {
+  size_t batch, positions;
+  GPUCHECK_KERNEL void operator()(size_t /*only*/, double* totals, const float* losses, const float* hits,
+                                  const int32_t* labels) const {
     double loss = 0;
     float hit = 0;
     for (size_t j = Team::rank(); j < batch; j += Team::size()) {
@@ -36,17 +35,20 @@ struct AddMetrics {
     }
     loss = Team::sum(loss);
     hit = Team::sum(hit);
+    const auto counted = static_cast<double>(positions == 0 ? batch : count_labels(labels, positions));
     if (Team::rank() != 0) return;
-    totals[kLossSum] += loss;
-    totals[kHitSum] += hit;
+    const double weight = counted / static_cast<double>(batch);
+    totals[kLossSum] += loss * weight;
+    totals[kHitSum] += hit * weight;
+    totals[kCounted] += counted;
   }
 };
 
 struct FinishStep {
   AddMetrics metrics;
   int64_t samples;
-  GPUCHECK_KERNEL void operator()(size_t only, double* totals, const float* losses, const float* hits, int64_t* clock,
-                                  int64_t* optimizer_steps) const {
+  GPUCHECK_KERNEL void operator()(size_t only, double* totals, const float* losses, const float* hits,
+                                  const int32_t* labels, int64_t* clock, int64_t* optimizer_steps) const {
     if (Team::rank() == Team::size() - 1) {
       const int64_t cursor = clock[kCursor] + static_cast<int64_t>(metrics.batch);
       clock[kSteps] += 1;
@@ -54,7 +56,7 @@ struct FinishStep {
       clock[kCursor] = cursor == samples ? 0 : cursor;
       *optimizer_steps += 1;
     }
-    metrics(only, totals, losses, hits);
+    metrics(only, totals, losses, hits, labels);
   }
 };
 
@@ -75,15 +77,18 @@ void gather_batch(Tensor& inputs, Tensor& targets, const Dataset& data, Draw dra
                reads_some(all_inputs), reads_some(all_targets), reads(clock));
 }
 
-void add_metrics(View<double> totals, In losses, In hits, const Stream& stream) {
-  launch_teams("add_metrics", stream, 1, losses.size(), AddMetrics{losses.size()}, updates(totals), reads(losses),
-               reads(hits));
+void add_metrics(View<double> totals, const Scored& batch, const Stream& stream) {
+  const AddMetrics kernel{batch.losses.size(), batch.labels.size()};
+  launch_teams("add_metrics", stream, 1, kernel.batch + kernel.positions, kernel, updates(totals), reads(batch.losses),
+               reads(batch.hits), reads(batch.labels));
 }
 
-void finish_step(View<double> totals, In losses, In hits, View<int64_t> clock, View<int64_t> optimizer_steps,
+void finish_step(View<double> totals, const Scored& batch, View<int64_t> clock, View<int64_t> optimizer_steps,
                  size_t samples, const Stream& stream) {
-  launch_teams("finish_step", stream, 1, losses.size(), FinishStep{{losses.size()}, static_cast<int64_t>(samples)},
-               updates(totals), reads(losses), reads(hits), updates(clock), updates(optimizer_steps));
+  const AddMetrics metrics{batch.losses.size(), batch.labels.size()};
+  launch_teams("finish_step", stream, 1, metrics.batch + metrics.positions,
+               FinishStep{metrics, static_cast<int64_t>(samples)}, updates(totals), reads(batch.losses),
+               reads(batch.hits), reads(batch.labels), updates(clock), updates(optimizer_steps));
 }
 
 }  // namespace gpucheck::nn::ops

@@ -1,6 +1,7 @@
 // Each loss with its gradient in one kernel, a team to a sample. `share` is 1 / batch.
 #pragma once
 
+#include "ops/activation.cuh"
 #include "ops/softmax.cuh"
 
 namespace gpucheck::nn::ops {
@@ -65,6 +66,29 @@ struct ListNetRow {
   }
 };
 
+struct BinaryCrossEntropyRow {
+  size_t width;
+  float share;
+  GPUCHECK_KERNEL void operator()(size_t row, float* losses, float* hits, float* gradient, const float* scores,
+                                  const float* targets) const {
+    const float each = 1 / static_cast<float>(width);
+    float loss = 0;
+    float right = 0;
+    for (size_t j = row * width + Team::rank(); j < (row + 1) * width; j += Team::size()) {
+      const float score = scores[j];
+      gradient[j] = (apply(Nonlinearity::sigmoid, score) - targets[j]) * each * share;
+      // In this form no score overflows.
+      loss += apply(Nonlinearity::relu, score) - score * targets[j] + log1pf(expf(-fabsf(score)));
+      right += (targets[j] > 0.5F ? score > 0 : score <= 0) ? 1 : 0;
+    }
+    loss = Team::sum(loss);
+    right = Team::sum(right);
+    if (Team::rank() != 0) return;
+    losses[row] = loss * each;
+    hits[row] = right / static_cast<float>(width);
+  }
+};
+
 template <class Row, class... Operands>
 void launch_loss(KernelName name, const LossPass& pass, Operands... operands) {
   const size_t width = pass.output.size() / pass.batch;
@@ -85,6 +109,12 @@ void mean_squared_error(const LossPass& pass) {
 void listnet(const LossPass& pass) {
   launch_loss<ListNetRow>("listnet", pass, writes(pass.losses), writes(pass.gradient), reads(pass.output),
                           reads(pass.targets.rows<float>(0, pass.batch)));
+}
+
+void binary_cross_entropy(const LossPass& pass) {
+  launch_loss<BinaryCrossEntropyRow>("binary_cross_entropy", pass, writes(pass.losses), writes(pass.hits),
+                                     writes(pass.gradient), reads(pass.output),
+                                     reads(pass.targets.rows<float>(0, pass.batch)));
 }
 
 }  // namespace gpucheck::nn::ops

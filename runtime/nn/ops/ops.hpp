@@ -1,16 +1,18 @@
 // The kernels of the training core. Each is written once for both backends, in the file named above it.
 #pragma once
 
-#include "gpucheck/nn/layers.hpp"
+#include "gpucheck/nn/deep/layers.hpp"
 #include "gpucheck/nn/loss.hpp"
 #include "gpucheck/nn/optimizer.hpp"
 
 namespace gpucheck::nn::ops {
 
+using detail::CellKind;
 using detail::Nonlinearity;
 using detail::Window;
 using In = View<const float>;
 using Out = View<float>;
+using Ints = View<const int32_t>;
 
 // activation.cuh
 void activate(Out output, In input, Nonlinearity function, const Stream& stream);
@@ -28,11 +30,80 @@ void fold(Out input_gradient, In patch_gradients, Window window, const Stream& s
 
 // sum_shares.cuh: each sum is that of the rows of its shares.
 void sum_shares(Out weight_sum, In weight_shares, Out bias_sum, In bias_shares, const Stream& stream);
+inline void sum_rows(Out sum, In rows, const Stream& stream) { sum_shares({}, {}, sum, rows, stream); }
 
 // max_pool.cuh
 void max_pool(Out output, View<int32_t> winners, In input, Window window, const Stream& stream);
 void max_pool_backward(Out input_gradient, In output_gradient, View<const int32_t> winners, Window window,
                        const Stream& stream);
+
+// avg_pool.cuh
+void avg_pool(Out output, In input, Window window, const Stream& stream);
+void avg_pool_backward(Out input_gradient, In output_gradient, Window window, const Stream& stream);
+
+// gelu.cuh
+void gelu(Out output, In input, const Stream& stream);
+void gelu_backward(Out input_gradient, In output_gradient, In input, const Stream& stream);
+
+// add.cuh: `term` repeats if it is the shorter.
+void add(Out sum, In values, In term, const Stream& stream);
+void add_to(Out sum, In term, const Stream& stream);
+
+// swap_axes.cuh: [..., first, second, inner] to [..., second, first, inner].
+void swap_axes(Out output, In input, size_t first, size_t second, size_t inner, const Stream& stream);
+
+// layer_norm.cuh: `statistics` has the mean and 1 / deviation of each row.
+void layer_norm(Out output, Out statistics, In input, In weight, In bias, float epsilon, const Stream& stream);
+void layer_norm_backward(const BackwardPass& pass, Out weight_gradient, Out bias_gradient, In statistics, In weight);
+
+// batch_norm.cuh: `statistics` has the mean and 1 / deviation of each channel, and `shares` two numbers for each plane.
+struct Running {
+  Out mean, variance;
+  View<int64_t> batches;
+  float momentum, epsilon;
+};
+void measure_batch(Out statistics, Out shares, const Running& running, In input, const Stream& stream);
+void recall_running(Out statistics, const Running& running, const Stream& stream);
+void batch_norm(const ForwardPass& pass, In statistics, In weight, In bias, Nonlinearity function);
+void batch_norm_backward(const BackwardPass& pass, Parameter& weight, Parameter& bias, Out shares, In statistics,
+                         bool measured, Nonlinearity function);
+
+// embedding.cuh
+void embed(Out output, Ints ids, In table, const Stream& stream);
+void embed_backward(Out table_gradient, In output_gradient, Ints ids, const Stream& stream);
+
+// lengths.cuh: sequences are [batch, steps] ids, or [batch, steps, features].
+void measure_lengths(View<int32_t> lengths, Ints ids, const Stream& stream);
+void measure_lengths(View<int32_t> lengths, In values, size_t features, float padding, const Stream& stream);
+void zero_padding(Out output, In input, Ints lengths, size_t features, const Stream& stream);
+
+// cells.cuh: one step of a batch, whose products have been taken. Empty lengths mean that nothing is padding.
+struct CellStep {
+  CellKind kind;
+  size_t time, hidden;
+  Ints lengths;
+  Out gates;      // the products, then the gates' values, then the gradient of the input's product
+  Out recurrent;  // the state's product, and then its gradient; for a GRU only, as the others add it to `gates`
+  In last_state, last_memory;
+  Out state, memory;  // only an LSTM has a memory
+};
+void cell_forward(const CellStep& step, In input_bias, In state_bias, const Stream& stream);
+// The two carried gradients come from the step after, and are left for the step before, less the product's part.
+void cell_backward(const CellStep& step, Out state_gradient, Out memory_gradient, In output_gradient, size_t direction,
+                   const Stream& stream);
+
+// directions.cuh: states are [steps, batch, hidden] in each direction, and [steps, batch, directions * hidden] joined.
+struct Joined {
+  size_t steps, batch, directions, hidden;
+};
+void join_directions(Out joined, In ahead, In reverse, size_t hidden, const Stream& stream);
+void take_final_states(Out output, In joined, Ints lengths, Joined shape, const Stream& stream);
+void take_final_states_backward(Out joined_gradient, In output_gradient, Ints lengths, Joined shape,
+                                const Stream& stream);
+
+// causal_softmax.cuh: in place, over [..., steps, steps].
+void causal_softmax(Out scores, size_t steps, const Stream& stream);
+void causal_softmax_backward(Out gradient, In weights, size_t steps, const Stream& stream);
 
 // dropout.cuh: the same call serves backward, since it draws the same mask.
 void dropout(Out output, In input, float rate, const Pass& pass);
@@ -45,6 +116,18 @@ void softmax_backward(Out input_gradient, In output_gradient, In output, size_t 
 void softmax_cross_entropy(const LossPass& pass);
 void mean_squared_error(const LossPass& pass);
 void listnet(const LossPass& pass);
+void binary_cross_entropy(const LossPass& pass);
+
+// sequence_loss.cuh
+void sequence_cross_entropy(const LossPass& pass);
+
+// pace.cuh: what this step multiplies the learning rate and the gradients by.
+enum FactorField { kRateFactor, kGradientFactor, kFactorFields };
+struct Pacing {
+  double clip_norm;
+  size_t warmup_steps, cosine_steps;
+};
+void pace(Out factors, In squares, View<const int64_t> steps_done, Pacing pacing, const Stream& stream);
 
 // update.cuh
 struct Updated {
@@ -53,26 +136,39 @@ struct Updated {
   Out first_moment;   // SGD's momentum; empty without it
   Out second_moment;  // empty for SGD
 };
-void update(std::span<const Updated> parameters, Sgd rule, const Stream& stream);
-void update(std::span<const Updated> parameters, Adam rule, View<const int64_t> steps_done, const Stream& stream);
+// Empty factors are all 1.
+void update(std::span<const Updated> parameters, Sgd rule, In factors, const Stream& stream);
+void update(std::span<const Updated> parameters, Adam rule, View<const int64_t> steps_done, In factors,
+            const Stream& stream);
+// A sum of squares for each chunk of the gradients.
+size_t count_chunks(std::span<const Updated> parameters);
+void square_gradients(Out squares, std::span<const Updated> parameters, const Stream& stream);
 
 // batch.cuh. The clock is these counters, on the device.
 enum ClockField { kSteps, kEpochs, kCursor, kClockFields };
-enum TotalField { kLossSum, kHitSum, kTotalFields };
+enum TotalField { kLossSum, kHitSum, kCounted, kTotalFields };
 struct Draw {
   size_t batch;
   size_t samples;
   bool shuffle;
   uint64_t seed;
 };
+struct Scored {
+  In losses, hits;
+  Ints labels;  // If there are any, the batch weighs as much as it has labels that are not ignored.
+};
 void gather_batch(Tensor& inputs, Tensor& targets, const Dataset& data, Draw draw, View<const int64_t> clock,
                   const Stream& stream);
-void add_metrics(View<double> totals, In losses, In hits, const Stream& stream);
+void add_metrics(View<double> totals, const Scored& batch, const Stream& stream);
 // Adds the metrics too, to save a launch.
-void finish_step(View<double> totals, In losses, In hits, View<int64_t> clock, View<int64_t> optimizer_steps,
+void finish_step(View<double> totals, const Scored& batch, View<int64_t> clock, View<int64_t> optimizer_steps,
                  size_t samples, const Stream& stream);
 
 // non_finite.cuh: sets found[0] if there is a NaN, and found[1] if there is an infinity.
 void flag_non_finite(View<int32_t> found, In values, const Stream& stream);
+
+// outside.cuh: sets found[0] if a value is not within the bounds.
+void flag_outside(View<int32_t> found, In values, double lowest, double highest, const Stream& stream);
+void flag_outside(View<int32_t> found, Ints values, double lowest, double highest, const Stream& stream);
 
 }  // namespace gpucheck::nn::ops

@@ -43,6 +43,9 @@ struct Team {
   GPUCHECK_KERNEL static float max(float value) {
     return reduce(value, [](float a, float b) { return fmaxf(a, b); });
   }
+  GPUCHECK_KERNEL static int32_t max(int32_t value) {
+    return reduce(value, [](int32_t a, int32_t b) { return a > b ? a : b; });
+  }
 };
 
 #ifdef __CUDACC__

@@ -1,10 +1,12 @@
 #include "train/batch.hpp"
 
+#include <fmt/core.h>
+
 #include "core/activity.hpp"
 #include "core/nan_watch.hpp"
 #include "core/shapes.hpp"
 #include "gpucheck/copy.hpp"
-#include "ops/ops.hpp"
+#include "gpucheck/nn/deep/losses.hpp"
 
 namespace gpucheck::nn::detail {
 namespace {
@@ -20,8 +22,16 @@ void copy_rows(Tensor& to, const Tensor& from, size_t first, size_t count, const
 
 }  // namespace
 
-void require_trainable(const Network& network, const Loss& loss, const Dataset& data, Location where) {
-  network.require_inputs(data.inputs(), data.name(), where);
+void require_trainable(const Network& network, const Loss& loss, const Dataset& data, Location where, bool streamed) {
+  if (!streamed) {
+    network.require_inputs(data.inputs(), data.name(), where);
+  } else if (data.inputs().device()) {
+    throw Error(fmt::format("stream_from_host is set, but {} is on {}. Leave it on the host, or turn the option off.",
+                            data.name(), data.inputs().place()),
+                where);
+  } else {
+    network.require_samples(data.inputs(), data.name(), where);
+  }
   try {
     loss.check(network.output_shape(), data);
   } catch (const Error& error) {
@@ -49,20 +59,25 @@ void Batch::load(const Dataset& data, size_t first, size_t count) {
   copy_rows(targets_, data.targets(), first, count, stream_);
 }
 
-void Batch::score(Network& network, size_t count, bool training, const Probe& probe) {
-  const View<const float> output = network.forward(inputs_.rows<float>(0, count), count, training, probe);
+void Batch::score(Network& network, size_t count, bool training) {
+  const View<const float> output = network.forward(inputs_, 0, count, training);
   const Activity activity(network, "loss");
   loss_.compute({stream_, count, output, targets_, losses(count), network.output_gradient(count), hits(count)});
-  if (!probe) return;
-  probe("loss", "output", losses(count));
-  probe("loss", "input gradient", network.output_gradient(count));
+  if (!network.is_probed()) return;
+  network.show("output", losses(count));
+  network.show("input gradient", network.output_gradient(count));
+}
+
+ops::Scored Batch::scored(size_t count) {
+  const bool by_position = dynamic_cast<const SequenceCrossEntropy*>(&loss_) != nullptr;
+  return {losses(count), hits(count), by_position ? targets_.rows<int32_t>(0, count) : View<int32_t>()};
 }
 
 Metrics Batch::take_metrics(size_t samples, Location where) {
   const std::vector<double> sums = download(totals_, stream_, where);
   fill(totals_, 0.0, stream_, where);
   if (samples == 0) return {};
-  const auto mean = [&](ops::TotalField field) { return sums[field] / static_cast<double>(samples); };
+  const auto mean = [&](ops::TotalField field) { return sums[field] / std::max(sums[ops::kCounted], 1.0); };
   return {samples, mean(ops::kLossSum), loss_.classifies() ? std::optional(mean(ops::kHitSum)) : std::nullopt};
 }
 
@@ -73,9 +88,24 @@ Metrics run_as_one_batch(Network& network, const Loss& loss, const Dataset& data
   Batch batch(loss, data, count, network.stream(), where);
   const auto watch = NanWatch::start(network, where);
   batch.load(data, 0, count);
-  batch.score(network, count, true, probe);
-  network.backward(batch.inputs().view<float>(), count, probe);
-  ops::add_metrics(batch.totals(), batch.losses(count), batch.hits(count), network.stream());
+  std::vector<Tensor> states;
+  for (const LayerState& state : network.layer_states()) states.push_back(state.value.to(network.stream(), where));
+  const auto put_back = [&] {
+    network.probe = nullptr;
+    for (size_t i = 0; i < states.size(); ++i) {
+      copy(network.layer_states()[i].value.bytes(), states[i].bytes(), network.stream(), where);
+    }
+  };
+  network.probe = probe;
+  try {
+    batch.score(network, count, true);
+    network.backward(count);
+  } catch (...) {
+    put_back();
+    throw;
+  }
+  put_back();
+  ops::add_metrics(batch.totals(), batch.scored(count), network.stream());
   return batch.take_metrics(count, where);
 }
 

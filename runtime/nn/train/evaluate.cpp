@@ -3,6 +3,7 @@
 #include "gpucheck/profile_range.hpp"
 #include "ops/ops.hpp"
 #include "train/batch.hpp"
+#include "train/progress_line.hpp"
 
 namespace gpucheck::nn {
 
@@ -13,11 +14,13 @@ Metrics evaluate(Sequential& model, const Loss& loss, const Dataset& data, Locat
   const size_t most = network.reserve_for_inference(data.size(), where);
   detail::Batch batch(loss, data, most, network.stream(), where);
   const auto watch = detail::NanWatch::start(network, where);
+  detail::ProgressLine line("evaluating");
   for (size_t first = 0; first < data.size(); first += most) {
     const size_t count = std::min(most, data.size() - first);
     batch.load(data, first, count);
     batch.score(network, count, false);
-    ops::add_metrics(batch.totals(), batch.losses(count), batch.hits(count), network.stream());
+    ops::add_metrics(batch.totals(), batch.scored(count), network.stream());
+    line.show(first + count, data.size());
   }
   return batch.take_metrics(data.size(), where);
 }

@@ -8,6 +8,8 @@
 #include "gpucheck/copy.hpp"
 #include "gpucheck/graph.hpp"
 #include "train/batch.hpp"
+#include "train/host_feed.hpp"
+#include "train/progress_line.hpp"
 #include "train/updater.hpp"
 
 namespace gpucheck::nn {
@@ -25,6 +27,7 @@ class Trainer::Session {
     if (options_.batch == 0) throw Error("Trainer: the batch size is 0, but it must be at least 1.", where);
     options_.batch = std::min(options_.batch, data_.size());
     detail::require_sound(optimizer_, where);
+    detail::require_sound(options_, where);
     bind(where);
   }
 
@@ -38,6 +41,7 @@ class Trainer::Session {
       network_->upload_progress();
     }
     const size_t count = std::min(options_.batch, static_cast<size_t>(samples - progress.cursor));
+    if (feed_) feed_->load(*batch_, data_, draw(count), progress, where);
     run(count, where);
 
     unreported_samples_ += count;
@@ -58,24 +62,33 @@ class Trainer::Session {
   }
 
   const detail::Progress& progress() const { return network_->progress(); }
+  size_t samples() const { return data_.size(); }
 
  private:
+  ops::Draw draw(size_t count) const {
+    return {count, data_.size(), options_.shuffle, detail::key_for(network_->seed(), detail::Purpose::shuffling)};
+  }
+
   // Catches up with a model that has moved, grown or been loaded.
   void bind(Location where) {
-    if (batch_ && data_.inputs().device() != network_->stream().device()) {
+    if (batch_ && !options_.stream_from_host && data_.inputs().device() != network_->stream().device()) {
       throw Error(fmt::format("the model has moved to {}, but {} is on {}. Go on with a new Trainer on "
                               "data.to(model.stream()).",
                               network_->stream().device().name(), data_.name(), data_.inputs().place()),
                   where);
     }
-    detail::require_trainable(*network_, *loss_, data_, where);
+    detail::require_trainable(*network_, *loss_, data_, where, options_.stream_from_host);
     if (network_->parameters().empty()) throw Error("Trainer: the model has no parameters to train.", where);
     graphs_.clear();
     network_->reserve(options_.batch, where);
-    updater_.emplace(*network_, optimizer_, where);
+    updater_.emplace(*network_, optimizer_, options_, where);
     if (!batch_ || &batch_->inputs().stream()->queue() != &network_->stream().queue()) {
       auto fresh = std::make_unique<detail::Batch>(*loss_, data_, options_.batch, network_->stream(), where);
-      if (batch_) copy(fresh->totals(), batch_->totals(), network_->stream(), where);
+      if (batch_) {  // A streamed model may even be on another device by now.
+        upload(fresh->totals(), download(batch_->totals(), *batch_->inputs().stream(), where), network_->stream(),
+               where);
+      }
+      if (options_.stream_from_host) feed_ = std::make_unique<detail::HostFeed>(*fresh, network_->stream(), where);
       batch_ = std::move(fresh);
     }
     generation_ = network_->generation();
@@ -99,17 +112,15 @@ class Trainer::Session {
 
   void queue_step(size_t count) {
     const Stream& stream = network_->stream();
-    const ops::Draw draw{count, data_.size(), options_.shuffle,
-                         detail::key_for(network_->seed(), detail::Purpose::shuffling)};
-    ops::gather_batch(batch_->inputs(), batch_->targets(), data_, draw, network_->clock(), stream);
+    if (!feed_) ops::gather_batch(batch_->inputs(), batch_->targets(), data_, draw(count), network_->clock(), stream);
     batch_->score(*network_, count, true);
-    network_->backward(batch_->inputs().rows<float>(0, count), count);
+    network_->backward(count);
     {
       const detail::Activity activity(*network_, "optimizer");
       updater_->update(optimizer_, stream);
     }
-    ops::finish_step(batch_->totals(), batch_->losses(count), batch_->hits(count), network_->clock(), updater_->steps(),
-                     data_.size(), stream);
+    ops::finish_step(batch_->totals(), batch_->scored(count), network_->clock(), updater_->steps(), data_.size(),
+                     stream);
   }
 
   std::shared_ptr<detail::Network> network_;
@@ -120,6 +131,7 @@ class Trainer::Session {
 
   uint64_t generation_ = 0;
   std::unique_ptr<detail::Batch> batch_;
+  std::unique_ptr<detail::HostFeed> feed_;  // null unless the data is streamed
   std::optional<detail::Updater> updater_;
   std::map<size_t, std::optional<Graph>> graphs_;  // by batch size
   size_t unreported_samples_ = 0;
@@ -137,8 +149,11 @@ void Trainer::step(Location where) { session_->step(where); }
 
 Metrics Trainer::epoch(Location where) {
   const ProfileRange range("epoch");
+  detail::ProgressLine line(fmt::format("epoch {}", epochs_done() + 1));
   do {
     step(where);
+    const auto cursor = static_cast<size_t>(session_->progress().cursor);
+    line.show(cursor == 0 ? session_->samples() : cursor, session_->samples());
   } while (session_->progress().cursor != 0);
   return take_metrics(where);
 }

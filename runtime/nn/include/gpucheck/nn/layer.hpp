@@ -21,6 +21,10 @@ class LayerBuilder {
   // Unwritten, with a row of this shape for each sample of a batch. It lasts from forward() to backward().
   virtual Tensor& workspace(const std::string& name, Shape row, ElementType type) = 0;
   virtual const Stream& stream() const = 0;
+  // Zeros at first. It is moved and saved with the parameters, but only the layer changes it.
+  virtual Tensor& saved_state(const std::string& name, Shape /*shape*/, ElementType /*type*/) {
+    throw Error("this LayerBuilder cannot hold " + name + ". Have it pass saved_state() on to the model's.");
+  }
 
  protected:
   ~LayerBuilder() = default;

@@ -15,6 +15,7 @@ struct Adam {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double epsilon = 1e-8;
+  double decoupled_weight_decay = 0;  // what AdamW sets
 };
 
 using Optimizer = std::variant<Sgd, Adam>;

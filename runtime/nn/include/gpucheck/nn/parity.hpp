@@ -8,7 +8,7 @@ namespace gpucheck::nn {
 
 struct Mismatch {
   std::string layer;     // "dense2", or "loss"
-  std::string quantity;  // "output", "input gradient" or "gradient of dense2.bias"
+  std::string quantity;  // such as "output", "gradient of dense2.bias" or "state of l1_reverse at step 3"
   double error;          // the norm of the difference over that of the first device's values
 };
 

@@ -30,8 +30,12 @@ class Sequential {
   void to(const Stream& stream, Location where = Location::here());
   void to(Device device, Location where = Location::here()) { to(Stream(device), where); }
 
-  // The outputs for [samples, ...] inputs on the model's device, with Dropout off.
+  // The outputs for [samples, ...] inputs on the model's device, with Dropout off. Ids are checked, which waits.
   Tensor predict(const Tensor& inputs, Location where = Location::here());
+
+  // Lets the layers' matrix products round their factors. Weights, sums and all other arithmetic stay in fp32.
+  using Precision = gpucheck::detail::Precision;  // fp32, tf32 or bf16
+  void set_precision(Precision precision);
 
   // Checks the operands of every kernel, and throws NotFinite at the first NaN or infinity. Much slower.
   void stop_at_nan(bool enabled);

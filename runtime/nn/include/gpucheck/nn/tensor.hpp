@@ -36,6 +36,12 @@ constexpr ElementType element_type_of() {
   }
 }
 
+class Tensor;
+namespace detail {
+// Empty unless the tensor is on the host.
+std::span<const std::byte> host_bytes(const Tensor& tensor);
+}  // namespace detail
+
 // Move-only, so that every copy is spelled out.
 class Tensor {
  public:
@@ -97,6 +103,8 @@ class Tensor {
   }
 
  private:
+  friend std::span<const std::byte> detail::host_bytes(const Tensor& tensor);
+
   void require_type(ElementType wanted, Location where) const;
   size_t row_size() const;
   template <class T, class Byte>

@@ -1,4 +1,4 @@
-// Training and evaluation of a model on a data set that is already on its device.
+// Training and evaluation of a model on a data set.
 #pragma once
 
 #include "gpucheck/nn/loss.hpp"
@@ -18,6 +18,14 @@ struct TrainOptions {
   bool shuffle = true;
   // Record the step and replay it. Turn it off to see every step's layers in a profiler.
   bool graph = true;
+  // The update takes the gradients as if scaled down to this norm, over all parameters together. 0 is no limit.
+  double clip_norm = 0;
+  // The learning rate rises in a line over the first warmup_steps, then falls along a cosine to 0 at cosine_steps.
+  // Both count all of the model's steps, so a resumed run keeps its place. 0 leaves that part out.
+  size_t warmup_steps = 0;
+  size_t cosine_steps = 0;
+  // The data set stays on the host, and each batch is uploaded while the one before it trains.
+  bool stream_from_host = false;
 };
 
 // The model remembers how far training has come, so a new Trainer goes on where the last one stopped.
@@ -34,9 +42,9 @@ class Trainer {
   Trainer& operator=(Trainer&&) noexcept;
   ~Trainer();
 
-  // Queues one batch. After the first, it makes no allocation, transfer or wait.
+  // Queues one batch. After the first, it makes no allocation, and no transfer or wait unless it streams.
   void step(Location where = Location::here());
-  // Steps to the end of the current epoch, and returns take_metrics().
+  // Steps to the end of the current epoch, and returns take_metrics(). A long one shows progress on a terminal.
   Metrics epoch(Location where = Location::here());
   // Waits for the steps since the last call, and returns their metrics.
   Metrics take_metrics(Location where = Location::here());

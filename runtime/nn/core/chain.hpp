@@ -1,0 +1,57 @@
+// Layers in a row: those of a model, or of one branch of a residual block.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "gpucheck/nn/layer.hpp"
+
+namespace gpucheck::nn::detail {
+
+class Network;
+
+class Chain {
+ public:
+  // `prefix` begins the name of each layer. It is empty for the model's own chain.
+  Chain(Network& network, Shape input, std::string prefix)
+      : network_(network), output_(std::move(input)), prefix_(std::move(prefix)) {}
+
+  // If it throws, the network must take back the memory that the layer asked for.
+  void add(std::unique_ptr<Layer> layer, Location where);
+
+  // Each layer's seed is drawn from the pass's.
+  View<const float> forward(const Pass& pass, View<const float> input);
+  View<float> output_gradient(size_t batch);
+  // `input_gradient` is empty if it is not wanted.
+  void backward(const Pass& pass, View<const float> input, View<float> input_gradient);
+
+  bool empty() const { return stages_.empty(); }
+  const Shape& output_shape() const { return output_; }
+  // " dense1 [32] relu1 [32]"
+  const std::string& description() const { return description_; }
+
+ private:
+  // A layer's part of one of the network's lists.
+  struct Owned {
+    size_t first, end;
+  };
+
+  struct Stage {
+    std::string name;  // "dense1+relu1" when fused
+    std::unique_ptr<Layer> layer;
+    Owned parameters, states;
+    Tensor* output;
+    Tensor* output_gradient;
+  };
+
+  bool absorb(const std::string& name, Layer& layer);
+
+  Network& network_;
+  Shape output_;
+  std::string prefix_;
+  std::string description_;
+  std::map<std::string, int> layers_of_kind_;
+  std::vector<Stage> stages_;
+};
+
+}  // namespace gpucheck::nn::detail

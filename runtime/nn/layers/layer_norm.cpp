@@ -1,0 +1,26 @@
+#include "core/builder.hpp"
+#include "layers/requirements.hpp"
+#include "ops/ops.hpp"
+
+namespace gpucheck::nn {
+
+Shape LayerNorm::build(const Shape& input, LayerBuilder& builder) {
+  detail::require_features(input, width_);
+  detail::require_epsilon(epsilon_);
+  weight_ = &detail::constant_parameter(builder, "weight", {width_}, 1);
+  bias_ = &detail::constant_parameter(builder, "bias", {width_}, 0);
+  statistics_ = &builder.workspace("statistics", {element_count(input) / width_, 2}, ElementType::float32);
+  return input;
+}
+
+void LayerNorm::forward(const ForwardPass& pass) {
+  ops::layer_norm(pass.output, statistics_->rows<float>(0, pass.batch), pass.input, weight_->value.view<float>(),
+                  bias_->value.view<float>(), epsilon_, pass.stream);
+}
+
+void LayerNorm::backward(const BackwardPass& pass) {
+  ops::layer_norm_backward(pass, weight_->gradient.view<float>(), bias_->gradient.view<float>(),
+                           statistics_->rows<float>(0, pass.batch), weight_->value.view<float>());
+}
+
+}  // namespace gpucheck::nn

@@ -1,0 +1,73 @@
+// Two chains of layers from one input, whose outputs are added. An empty chain passes its input on.
+#include <fmt/core.h>
+
+#include "core/builder.hpp"
+#include "gpucheck/copy.hpp"
+#include "layers/passes.hpp"
+#include "ops/ops.hpp"
+
+namespace gpucheck::nn {
+namespace detail {
+
+class ResidualPasses final : public Passes {
+ public:
+  using Layers = std::vector<std::unique_ptr<Layer>>;
+
+  ResidualPasses(const Shape& input, Layers layers, Layers shortcut, ModelBuilder& builder)
+      : main_(builder.network(), input, builder.prefix()),
+        shortcut_(builder.network(), input, builder.prefix() + "shortcut.") {
+    for (auto& layer : layers) main_.add(std::move(layer), builder.where());
+    for (auto& layer : shortcut) shortcut_.add(std::move(layer), builder.where());
+    if (main_.empty())
+      throw Error("it has no layer that computes anything. Give it some, as in Residual(Dense(8, 8)).");
+    if (main_.output_shape() != shortcut_.output_shape()) {
+      throw Error(
+          fmt::format("its layers give {}, which cannot be added to the {} of its {}. Give it a shortcut() "
+                      "that makes the same shape.",
+                      to_string(main_.output_shape()), to_string(shortcut_.output_shape()),
+                      shortcut.empty() ? "input" : "shortcut"));
+    }
+    if (!shortcut_.empty()) side_gradient_ = &builder.workspace("shortcut.gradient", input, ElementType::float32);
+    builder.settings = main_.description().substr(1) + (shortcut.empty() ? "" : " +" + shortcut_.description());
+  }
+
+  const Shape& output_shape() const { return main_.output_shape(); }
+
+  void forward(const ForwardPass& pass) override {
+    const View<const float> change = main_.forward(pass, pass.input);
+    ops::add(pass.output, change, shortcut_.forward(reseeded(pass), pass.input), pass.stream);
+  }
+
+  void backward(const BackwardPass& pass) override {
+    // Copies, because a layer may overwrite the gradient that it is given.
+    copy(main_.output_gradient(pass.batch), pass.output_gradient, pass.stream);
+    main_.backward(pass, pass.input, pass.input_gradient);
+    View<float> side = pass.output_gradient;
+    if (!shortcut_.empty()) {
+      copy(shortcut_.output_gradient(pass.batch), pass.output_gradient, pass.stream);
+      side = side_gradient_->view<float>().first(pass.input_gradient.size());
+      shortcut_.backward(reseeded(pass), pass.input, side);
+    }
+    ops::add_to(pass.input_gradient, side, pass.stream);
+  }
+
+ private:
+  static Pass reseeded(Pass pass) {
+    pass.seed = ~pass.seed;
+    return pass;
+  }
+
+  Chain main_, shortcut_;
+  Tensor* side_gradient_ = nullptr;
+};
+
+}  // namespace detail
+
+Shape Residual::build(const Shape& input, LayerBuilder& builder) {
+  const auto passes = std::make_shared<detail::ResidualPasses>(input, std::move(layers_), std::move(shortcut_),
+                                                               detail::ModelBuilder::of(builder));
+  passes_ = passes;
+  return passes->output_shape();
+}
+
+}  // namespace gpucheck::nn
