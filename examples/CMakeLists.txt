@@ -8,12 +8,12 @@ target_link_libraries(running_sum PRIVATE gpucheck::runtime)
 add_executable(recycled_block pool/recycled_block.cpp)
 target_link_libraries(recycled_block PRIVATE gpucheck::runtime gpucheck::api)
 
-add_library(example_common STATIC common/command_line.cpp common/image_classifier.cpp)
+add_library(example_common STATIC common/command_line.cpp common/image_classifier.cpp common/text_model.cpp)
 target_include_directories(example_common PUBLIC .)
 target_link_libraries(example_common PUBLIC gpucheck::nn PRIVATE CLI11::CLI11)
 set_source_files_properties(common/command_line.cpp PROPERTIES COMPILE_OPTIONS "-O0;-g1")  # a third of the build time
 
-foreach(example mlp lenet listnet tabular)
+foreach(example mlp lenet listnet tabular resnet lstm gpt)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE example_common)
 endforeach()

@@ -1,11 +1,10 @@
 #include "common/image_classifier.hpp"
 
-#include <unistd.h>
-
 #include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <filesystem>
+#include <gpucheck/nn/deep.hpp>
 
 #include "common/command_line.hpp"
 
@@ -19,12 +18,12 @@ const nn::Shape kImage{1, 28, 28};
 
 struct Settings {
   size_t epochs;
+  Recipe recipe;
   std::string data = "/usr/share/datasets/fashion-mnist";
   std::string device = "auto";
   std::string checkpoint;
   size_t batch = 128;
   size_t seed = 1;
-  double learning_rate = 0.001;
   bool no_graph = false;
   bool stop_at_nan = false;
 };
@@ -43,18 +42,6 @@ nn::Dataset read_images(const fs::path& folder, const std::string& part) {
                       find_file(folder, part + "-labels", "idx1-ubyte"), kImage);
 }
 
-void run_epoch(nn::Trainer& trainer, size_t steps_per_epoch) {
-  const ProfileRange range("epoch");
-  const bool on_terminal = isatty(STDERR_FILENO) != 0;
-  auto shown = Clock::now();
-  for (size_t epoch = trainer.epochs_done(), steps = 1; trainer.epochs_done() == epoch; ++steps) {
-    trainer.step();
-    if (!on_terminal || Clock::now() - shown < std::chrono::milliseconds(250)) continue;
-    std::fprintf(stderr, "step %zu of %zu\r", steps, steps_per_epoch);
-    shown = Clock::now();
-  }
-}
-
 void train(const Settings& settings, void (*build)(nn::Sequential&)) {
   const Stream stream(Device::named(settings.device));
   std::printf("device: %s\n", stream.device().description().c_str());
@@ -68,13 +55,19 @@ void train(const Settings& settings, void (*build)(nn::Sequential&)) {
   if (fs::exists(settings.checkpoint)) nn::load_checkpoint(model, settings.checkpoint);
 
   const nn::SoftmaxCrossEntropy loss;
-  nn::Trainer trainer(model, loss, nn::Adam{settings.learning_rate}, training,
-                      {.batch = settings.batch, .graph = !settings.no_graph});
+  const Recipe& recipe = settings.recipe;
+  nn::TrainOptions options{.batch = settings.batch, .graph = !settings.no_graph};
+  if (recipe.scheduled && settings.batch != 0) {
+    options.cosine_steps = settings.epochs * ((training.size() - 1) / settings.batch + 1);
+    options.warmup_steps = options.cosine_steps / 20;
+  }
+  nn::Trainer trainer(model, loss,
+                      nn::AdamW{.learning_rate = recipe.learning_rate, .weight_decay = recipe.weight_decay}, training,
+                      options);
   if (trainer.steps_done() != 0) std::printf("resuming after epoch %zu\n", trainer.epochs_done());
   while (trainer.epochs_done() < settings.epochs) {
     const auto start = Clock::now();
-    run_epoch(trainer, (training.size() + settings.batch - 1) / settings.batch);
-    const nn::Metrics seen = trainer.take_metrics();
+    const nn::Metrics seen = trainer.epoch();
     const std::chrono::duration<double> took = Clock::now() - start;
     std::printf("epoch %2zu/%zu  loss %.4f  accuracy %.2f%%  %.0f samples/s\n", trainer.epochs_done(), settings.epochs,
                 seen.loss, 100 * seen.accuracy.value_or(0), static_cast<double>(seen.samples) / took.count());
@@ -88,15 +81,16 @@ void train(const Settings& settings, void (*build)(nn::Sequential&)) {
 
 }  // namespace
 
-int train_image_classifier(int argc, char** argv, size_t default_epochs, void (*build)(nn::Sequential&)) {
-  Settings settings{.epochs = default_epochs};
+int train_image_classifier(int argc, char** argv, size_t default_epochs, void (*build)(nn::Sequential&),
+                           Recipe recipe) {
+  Settings settings{.epochs = default_epochs, .recipe = recipe};
   return run_example(argc, argv, "Trains an image classifier on Fashion-MNIST or MNIST.",
                      {{"--data", &settings.data, "A folder with the four IDX files"},
                       {"--device", &settings.device, "auto, cpu, cuda or cuda:N"},
                       {"--epochs", &settings.epochs, "Passes over the training set"},
                       {"--batch", &settings.batch, "Samples in a step"},
                       {"--seed", &settings.seed, "Decides the weights and the shuffling"},
-                      {"--learning-rate", &settings.learning_rate, "For Adam"},
+                      {"--learning-rate", &settings.recipe.learning_rate, "For Adam"},
                       {"--checkpoint", &settings.checkpoint, "Resume from this file, and save to it after each epoch"},
                       {"--no-graph", &settings.no_graph, "Launch every step's kernels one by one, for a profiler"},
                       {"--stop-at-nan", &settings.stop_at_nan, "Name the kernel that makes the first NaN or infinity"}},

@@ -29,9 +29,9 @@ class Examples(unittest.TestCase):
         self.folder = Path(scratch.name)
         self.random = random.Random(1)
 
-    def example(self, name: str, *words: str, status: int = 0) -> str:
+    def example(self, name: str, *words: str, status: int = 0, strict: bool = False) -> str:
         """Returns what it printed: its results, or on failure its complaint."""
-        command = [*WRAPPER, str(BIN / name), *words]
+        command = [*WRAPPER, *(["--strict"] if strict and WRAPPER else []), str(BIN / name), *words]
         done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=300, check=False)
         self.assertEqual(done.returncode, status, done.stdout + done.stderr)
         return done.stdout if status == 0 else done.stderr
@@ -59,6 +59,28 @@ class Examples(unittest.TestCase):
         resumed = self.example(*words, "--epochs", "2", "--checkpoint", "saved")
         self.assertIn("resuming after epoch 1", resumed)
         self.assertEqual(last_number("2/2  loss", resumed), last_number("2/2  loss", unbroken))
+
+    def test_resnet_learns(self) -> None:
+        self.write_stripes("train", 8)
+        self.write_stripes("t10k", 4)
+        output = self.example("resnet", "--data", ".", "--batch", "4", "--epochs", "5", strict=True)
+        self.assertLess(last_number("5/5  loss", output), last_number("1/5  loss", output) / 2)
+
+    def test_lstm_and_gpt_learn_a_text_and_write_it(self) -> None:
+        line = "the blue fjörd, the red fox.\n"  # What follows "the " depends on what came before it.
+        (self.folder / "text").write_text(line * 60, encoding="utf-8")
+        small = ("--width", "32", "--layers", "1", "--context", "16", "--batch", "8", "--learning-rate", "0.02")
+        for words in (("lstm", "--stream"), ("gpt", "--precision", "tf32")):
+            with self.subTest(words):
+                output = self.example(*words, "text", *small, "--sample", "50", "--temperature", "0", strict=True)
+                self.assertTrue(output.endswith(line * 2 + "\n"), output)
+
+    def test_bad_text_is_named(self) -> None:
+        self.assertIn("text: No such file", self.example("gpt", "text", status=1))
+        (self.folder / "text").write_text("short")
+        self.assertIn("text has 5 characters", self.example("lstm", "text", status=1))
+        (self.folder / "text").write_text("long enough " * 5)
+        self.assertIn("4 heads cannot share a width of 30", self.example("gpt", "text", "--width", "30", status=1))
 
     def test_bad_input_is_named(self) -> None:
         self.assertIn("has no train-", self.example("mlp", "--data", ".", status=1))
