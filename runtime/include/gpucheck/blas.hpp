@@ -1,4 +1,4 @@
-// Matrix products, on cuBLAS or OpenBLAS, in full precision.
+// Matrix products, on cuBLAS or OpenBLAS, in full precision unless a model asks for less in its layers.
 #pragma once
 
 #include "gpucheck/stream.hpp"
