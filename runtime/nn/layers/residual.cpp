@@ -52,10 +52,7 @@ class ResidualPasses final : public Passes {
   }
 
  private:
-  static Pass reseeded(Pass pass) {
-    pass.seed = ~pass.seed;
-    return pass;
-  }
+  static Pass reseeded(const Pass& pass) { return {pass.stream, pass.batch, pass.training, ~pass.seed, pass.step}; }
 
   Chain main_, shortcut_;
   Tensor* side_gradient_ = nullptr;
