@@ -18,6 +18,9 @@ install(FILES gpucheck-config.cmake "${CMAKE_CURRENT_BINARY_DIR}/gpucheck-config
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/runtime" DESTINATION share/gpucheck)
 install(FILES ../cmake/Cuda.cmake ../cmake/Settings.cmake ../cmake/Unity.cmake DESTINATION share/gpucheck/cmake)
 install(FILES runtime_project.cmake DESTINATION share/gpucheck RENAME CMakeLists.txt)
+include(../runtime/nn/io/utf8proc.cmake)
+install(FILES "${GPUCHECK_UTF8PROC_HEADER}" "${GPUCHECK_UTF8PROC_LIBRARY}"
+        DESTINATION share/gpucheck/runtime/nn/io/utf8proc)
 
 # Installs what the command prints for these arguments.
 function(install_printed path)

@@ -38,5 +38,6 @@ list(FILTER readers EXCLUDE REGEX "checkpoint.cpp$")
 add_executable(reader_fuzzer reader_fuzzer.cpp ${readers} "${root}/runtime/nn/core/dataset.cpp"
                "${root}/runtime/nn/core/tensor.cpp")
 target_include_directories(reader_fuzzer PRIVATE "${root}/runtime/nn" "${root}/runtime/nn/include")
-target_link_libraries(reader_fuzzer PRIVATE gpucheck::runtime fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_link_libraries(reader_fuzzer PRIVATE gpucheck::runtime fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB
+                      gpucheck_utf8proc)
 target_link_options(reader_fuzzer PRIVATE -fsanitize=fuzzer,address,undefined)
