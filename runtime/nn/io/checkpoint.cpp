@@ -35,19 +35,19 @@ uint64_t number_at(Metadata& metadata, const char* key, uint64_t most, const std
   uint64_t value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error == std::errc{} && end == text.data() + text.size() && value <= most) return value;
-  throw Error(fmt::format("{}: its {} is {}, which is not a count.", path, key, in_quotes(text)));
+  throw detail::file_error("{}: its {} is {}, which is not a count.", path, key, in_quotes(text));
 }
 
 void require_same_model(detail::Network& network, Metadata& metadata, const std::string& path) {
   constexpr size_t kLongestShown = 500;
   if (metadata[kVersionKey] != kVersion) {
-    throw Error(fmt::format("{}: it is a checkpoint of version {}, but this gpucheck reads version {}. Upgrade it.",
-                            path, in_quotes(metadata[kVersionKey]), kVersion));
+    throw detail::file_error("{}: it is a checkpoint of version {}, but this gpucheck reads version {}. Upgrade it.",
+                             path, in_quotes(metadata[kVersionKey]), kVersion);
   }
   if (metadata[kModelKey] == network.architecture()) return;
-  throw Error(fmt::format("{}: it is a checkpoint of another model. It holds {}, but this model is {}.", path,
-                          in_quotes(metadata[kModelKey], kLongestShown),
-                          in_quotes(network.architecture(), kLongestShown)));
+  throw detail::file_error("{}: it is a checkpoint of another model. It holds {}, but this model is {}.", path,
+                           in_quotes(metadata[kModelKey], kLongestShown),
+                           in_quotes(network.architecture(), kLongestShown));
 }
 
 // The parameters and the layers' states: what PyTorch calls a state_dict.
@@ -65,16 +65,16 @@ std::vector<std::pair<Tensor*, Tensor>> take_for_layers(detail::Network& network
   std::vector<std::pair<Tensor*, Tensor>> values;
   for (const auto& [name, own] : tensors_of_layers(network)) {
     auto found = tensors.extract(name);
-    if (!found) throw Error(fmt::format("{}: it is of another model: it has no {}.", path, name));
+    if (!found) throw detail::file_error("{}: it is of another model: it has no {}.", path, name);
     const Tensor& saved = values.emplace_back(own, std::move(found.mapped())).second;
     if (saved.shape() == own->shape() && saved.type() == own->type()) continue;
-    throw Error(fmt::format("{}: it is of another model: its {} is {} {}, but this model's is {} {}.", path, name,
-                            to_string(saved.type()), to_string(saved.shape()), to_string(own->type()),
-                            to_string(own->shape())));
+    throw detail::file_error("{}: it is of another model: its {} is {} {}, but this model's is {} {}.", path, name,
+                             to_string(saved.type()), to_string(saved.shape()), to_string(own->type()),
+                             to_string(own->shape()));
   }
   for (const auto& [name, tensor] : tensors) {
     if (name.starts_with(kOptimizerState)) continue;
-    throw Error(fmt::format("{}: it is of another model: this one has no {}.", path, in_quotes(name)));
+    throw detail::file_error("{}: it is of another model: this one has no {}.", path, in_quotes(name));
   }
   return values;
 }
@@ -84,7 +84,7 @@ std::vector<std::pair<Tensor*, Tensor>> take_for_layers(detail::Network& network
 void save_checkpoint(const Sequential& model, const std::string& path, const Metadata& metadata) {
   Metadata all = without_reserved(metadata);
   if (all.size() != metadata.size()) {
-    throw Error(fmt::format("{}: cannot be saved: metadata keys that begin with {} are reserved.", path, kReserved));
+    throw detail::file_error("{}: cannot be saved: metadata keys that begin with {} are reserved.", path, kReserved);
   }
   detail::Network& network = model.network();
   all.emplace(kVersionKey, kVersion);

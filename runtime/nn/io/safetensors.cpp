@@ -41,16 +41,16 @@ Entry parse_entry(const std::string& name, const json& fields) {
   const std::string type_name = fields.at("dtype");
   const auto* const type = std::ranges::find(kTypeNames, type_name);
   if (type == kTypeNames.end()) {
-    throw Error(fmt::format("{} is {}; convert it to F32", in_quotes(name), in_quotes(type_name)));
+    throw file_error("{} is {}; convert it to F32", in_quotes(name), in_quotes(type_name));
   }
   const std::vector<size_t> offsets = sizes_in(fields.at("data_offsets"));
-  if (offsets.size() != 2) throw Error(fmt::format("{} does not have two offsets", in_quotes(name)));
+  if (offsets.size() != 2) throw file_error("{} does not have two offsets", in_quotes(name));
   Entry entry{name, static_cast<ElementType>(type - kTypeNames.begin()), sizes_in(fields.at("shape")), offsets[0],
               offsets[1]};
   if (entry.end >= entry.begin && entry.end - entry.begin == element_count(entry.shape) * element_bytes(entry.type)) {
     return entry;
   }
-  throw Error(fmt::format("the offsets of {} do not fit its shape {}", in_quotes(name), to_string(entry.shape)));
+  throw file_error("the offsets of {} do not fit its shape {}", in_quotes(name), to_string(entry.shape));
 }
 
 // In the order of their bytes.
@@ -67,9 +67,9 @@ std::vector<Entry> parse_header(const std::string& text, Metadata& metadata, con
       }
     }
   } catch (const json::exception& error) {
-    throw Error(fmt::format("{}: its header is damaged: {}.", path, in_quotes(error.what(), 200)));
+    throw file_error("{}: its header is damaged: {}.", path, in_quotes(error.what(), 200));
   } catch (const Error& error) {
-    throw Error(fmt::format("{}: its header cannot be used: {}.", path, error.what()));
+    throw file_error("{}: its header cannot be used: {}.", path, error.what());
   }
   std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
   return entries;
@@ -82,26 +82,25 @@ TensorFile read_safetensors(const std::string& path) {
   const auto read_exactly = [&](size_t count, const std::string& part) {
     std::string bytes = file.read(count);
     if (bytes.size() == count) return bytes;
-    throw Error(
-        fmt::format("{}: it is truncated: {} needs {} bytes, but only {} are there.", path, part, count, bytes.size()));
+    throw file_error("{}: it is truncated: {} needs {} bytes, but only {} are there.", path, part, count, bytes.size());
   };
   uint64_t header_bytes = 0;
   std::memcpy(&header_bytes, read_exactly(sizeof header_bytes, "the header's length").data(), sizeof header_bytes);
   if (header_bytes > kMostHeaderBytes) {
-    throw Error(fmt::format("{}: this is not a safetensors file, or its header is past the limit of {} MiB.", path,
-                            kMostHeaderBytes >> 20));
+    throw file_error("{}: this is not a safetensors file, or its header is past the limit of {} MiB.", path,
+                     kMostHeaderBytes >> 20);
   }
   TensorFile contents;
   size_t position = 0;
   for (const Entry& entry : parse_header(read_exactly(header_bytes, "the header"), contents.metadata, path)) {
     if (entry.begin != position) {
-      throw Error(fmt::format("{}: {} overlaps another tensor, or leaves a gap.", path, in_quotes(entry.name)));
+      throw file_error("{}: {} overlaps another tensor, or leaves a gap.", path, in_quotes(entry.name));
     }
     const std::string bytes = read_exactly(entry.end - entry.begin, in_quotes(entry.name));
     contents.tensors[entry.name] = Tensor::on_host(entry.shape, entry.type, std::as_bytes(std::span(bytes)));
     position = entry.end;
   }
-  if (!file.read(1).empty()) throw Error(fmt::format("{}: it goes on after its last tensor.", path));
+  if (!file.read(1).empty()) throw file_error("{}: it goes on after its last tensor.", path);
   return contents;
 }
 
@@ -109,7 +108,7 @@ void write_safetensors(const std::string& path, const std::map<std::string, cons
                        const Metadata& metadata) {
   for (const auto& [key, value] : metadata) {
     if (!is_utf8(key) || !is_utf8(value)) {
-      throw Error(fmt::format("{}: cannot be saved: the metadata {} is not UTF-8.", path, in_quotes(key)));
+      throw file_error("{}: cannot be saved: the metadata {} is not UTF-8.", path, in_quotes(key));
     }
   }
   // The widest types go first, so that every tensor is aligned for readers that map the file.
@@ -130,8 +129,7 @@ void write_safetensors(const std::string& path, const std::map<std::string, cons
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const uint64_t header_bytes = text.size();
   if (header_bytes > kMostHeaderBytes) {
-    throw Error(
-        fmt::format("{}: cannot be saved: the metadata is past the limit of {} MiB.", path, kMostHeaderBytes >> 20));
+    throw file_error("{}: cannot be saved: the metadata is past the limit of {} MiB.", path, kMostHeaderBytes >> 20);
   }
 
   AtomicFile file(path);
