@@ -10,6 +10,7 @@
 #include <filesystem>
 
 #include <gpucheck/nn.hpp>
+#include <gpucheck/nn/csv_output.hpp>
 
 #include "common/command_line.hpp"
 

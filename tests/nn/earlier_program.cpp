@@ -11,8 +11,10 @@ struct Embedding {};
 struct GELU {};
 struct LayerNorm {};
 struct LSTM {};
+struct TableWithGaps {};
 enum class Precision { single };
-[[maybe_unused]] static void take(AdamW, BatchNorm, BinaryCrossEntropy, Embedding, GELU, LayerNorm, LSTM, Precision) {}
+[[maybe_unused]] static void take(AdamW, BatchNorm, BinaryCrossEntropy, Embedding, GELU, LayerNorm, LSTM, Precision,
+                                  TableWithGaps) {}
 
 class Prefixed final : public LayerBuilder {
  public:
@@ -51,7 +53,10 @@ class Residual final : public Layer {
 
 struct RateOf {
   double operator()(const Sgd& rule) const { return rule.learning_rate; }
-  double operator()(const Adam& rule) const { return rule.learning_rate; }
+  double operator()(const Adam& rule) const {
+    const auto& [rate, beta1, beta2, epsilon] = rule;
+    return rate;
+  }
 };
 
 int main() {
@@ -59,7 +64,8 @@ int main() {
   model.add(Residual());
   const Optimizer optimizer = Adam{0.1, 0.9, 0.999, 1e-8};
   const Dataset data(Tensor::on_host<float>({2, 1}, {1, -1}), Tensor::on_host<float>({2}, {3, -3}));
-  Trainer trainer(model, MeanSquaredError(), optimizer, data.to(model.stream()), {2, true, true});
+  auto [batch, shuffles, records] = TrainOptions{2, true, true};
+  Trainer trainer(model, MeanSquaredError(), optimizer, data.to(model.stream()), {batch, shuffles, records});
   for (int step = 0; step < 200; ++step) trainer.step();
   const float slope = model.parameter("residual1.inner.weight").value.values<float>()[0];
   return slope > 2.99F && slope < 3.01F && std::visit(RateOf(), optimizer) == 0.1 ? 0 : 1;

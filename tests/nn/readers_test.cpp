@@ -1,5 +1,6 @@
 // IDX, CSV and LETOR files: clean, as people save them, and broken.
 #include <zlib.h>
+#include <gpucheck/nn/csv_output.hpp>
 
 #include "fixtures.hpp"
 

@@ -53,6 +53,7 @@ class Network {
   void show(const std::string& quantity, View<float> values) const { probe(doing_.part, quantity, values); }
   bool is_probed() const { return probe != nullptr; }
   void set_precision(Sequential::Precision precision);
+  Sequential::Precision precision() const { return precision_; }
 
   // A tensor of the optimizer, which moves and is saved with the model. It starts as zeros.
   Tensor& state(const std::string& name, const Shape& shape, ElementType type, Location where);

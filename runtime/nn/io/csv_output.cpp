@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gpucheck/nn/csv.hpp"
+#include "gpucheck/nn/csv_output.hpp"
 #include "io/spelling.hpp"
 #include "io/text.hpp"
 

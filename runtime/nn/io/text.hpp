@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "gpucheck/error.hpp"
-#include "gpucheck/nn/csv.hpp"
+#include "gpucheck/nn/csv_output.hpp"
 
 namespace gpucheck::nn::detail {
 

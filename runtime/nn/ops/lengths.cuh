@@ -45,7 +45,7 @@ void measure_lengths(View<int32_t> lengths, In values, size_t features, float pa
   const size_t each = values.size() / lengths.size();
   launch_teams("measure_lengths", stream, lengths.size(), each, MeasureLength{each / features, features, padding},
                writes(lengths),
-               std::isnan(padding) ? reads_some(values) : reads(values));  // stop_at_nan passes over the first.
+               !std::isfinite(padding) ? reads_some(values) : reads(values));  // stop_at_nan passes over the first.
 }
 
 // The padding is not read.

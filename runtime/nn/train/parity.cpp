@@ -42,15 +42,22 @@ std::optional<Mismatch> check_parity(Sequential& model, const Loss& loss, const 
   };
 
   const Stream home = model.stream();
-  run(remember);
-  model.to(other, where);
+  const Sequential::Precision precision = model.network().precision();
+  const auto restore = [&] {
+    model.set_precision(precision);
+    model.to(home, where);
+  };
+  // Two devices need not round alike.
+  model.set_precision(Sequential::Precision::fp32);
   try {
+    run(remember);
+    model.to(other, where);
     run(compare);
   } catch (...) {
-    model.to(home, where);
+    restore();
     throw;
   }
-  model.to(home, where);
+  restore();
   return first;
 }
 

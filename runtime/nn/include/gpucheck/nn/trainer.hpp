@@ -1,6 +1,8 @@
 // Training and evaluation of a model on a data set.
 #pragma once
 
+#include <tuple>
+
 #include "gpucheck/nn/loss.hpp"
 #include "gpucheck/nn/optimizer.hpp"
 #include "gpucheck/nn/sequential.hpp"
@@ -26,6 +28,16 @@ struct TrainOptions {
   size_t cosine_steps = 0;
   // The data set stays on the host, and each batch is uploaded while the one before it trains.
   bool stream_from_host = false;
+
+  // A structured binding takes the fields that the first release had.
+  template <size_t kIndex>
+  auto& get() {
+    return std::get<kIndex>(std::tie(batch, shuffle, graph));
+  }
+  template <size_t kIndex>
+  const auto& get() const {
+    return std::get<kIndex>(std::tie(batch, shuffle, graph));
+  }
 };
 
 // The model remembers how far training has come, so a new Trainer goes on where the last one stopped.
@@ -66,3 +78,8 @@ Metrics evaluate(Sequential& model, const Loss& loss, const Dataset& data, Locat
 Metrics compute_gradients(Sequential& model, const Loss& loss, const Dataset& data, Location where = Location::here());
 
 }  // namespace gpucheck::nn
+
+template <>
+struct std::tuple_size<gpucheck::nn::TrainOptions> : std::integral_constant<size_t, 3> {};
+template <size_t kIndex>
+struct std::tuple_element<kIndex, gpucheck::nn::TrainOptions> : std::conditional<kIndex == 0, size_t, bool> {};
