@@ -6,7 +6,7 @@ endif()
 set(GPUCHECK_TEST_PYTHONS "" CACHE STRING "More Python interpreters to test with")
 set(seen "")
 foreach(name IN LISTS GPUCHECK_TEST_PYTHONS ITEMS /usr/bin/python3 python3 python3.9 python3.10 python3.11 python3.12
-                                                   python3.13 python3.14)
+                                                   python3.13 python3.14 python3.15)
   execute_process(COMMAND "${name}" -c "import sys; print(sys.executable, sys.prefix, sys.version_info[1], sep=';')"
                   OUTPUT_VARIABLE facts OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET RESULT_VARIABLE failed)
   if(failed)
@@ -20,7 +20,7 @@ foreach(name IN LISTS GPUCHECK_TEST_PYTHONS ITEMS /usr/bin/python3 python3 pytho
   list(LENGTH seen number)
 
   set(suites backward frames host_arrays notebook)
-  if(minor LESS 10 OR minor GREATER 13)
+  if(minor LESS 10 OR minor GREATER 14)
     set(suites unknown_python)
   endif()
   foreach(suite IN LISTS suites)

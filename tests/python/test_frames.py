@@ -46,6 +46,21 @@ class Frames(unittest.TestCase):
         self.assertEqual(run.places(), ["first", "second"])
         self.assertEqual([finding["count"] for finding in run.findings], [300, 300])
 
+    def test_a_hot_constructor_keeps_its_callers(self):
+        # The interpreter then puts a frame of its own between the two, whose code is immortal.
+        run = Run("""
+            from emulated import Buffer
+            class Reader:
+                def __init__(self):
+                    Buffer().download()  # constructor
+            def work():
+                for _ in range(300):
+                    Reader()  # loop
+            work()  # top
+        """)
+        (finding,) = run.findings
+        self.assertEqual((run.marks(finding["stack"]), finding["count"]), (["constructor", "loop", "top"], 300))
+
     def test_code_at_the_address_of_freed_code_is_told_apart(self):
         run = Run("""
             from emulated import Buffer

@@ -38,12 +38,14 @@ constexpr auto kLayouts = std::to_array<Layout>({
     {"3.11.", 11, 56, -1, 8, 16, 48, 32, 56, 68, 184, 112, 128, 48, 72},
     {"3.12.", 12, 56, -1, 0, 8, 8, 0, 56, 70, 192, 112, 128, 40, 56},
     {"3.13.", 13, -1, 72, -1, -1, 8, 0, 56, 70, 200, 112, 128, 40, 56},
+    {"3.14.", 14, -1, 72, -1, -1, 8, 0, 56, 74, 208, 112, 128, 40, 56},
 });
 constexpr int kObjectType = 8;
 constexpr int kTypeDeallocator = 48;
 constexpr int kStringLength = 16;
 constexpr int kStringState = 32;
-constexpr uint8_t kOwnedByCStack = 3;
+constexpr uint8_t kFirstNativeOwner = 3;  // a frame with this owner or a later one marks a call from C
+constexpr Address kReferenceTag = 1;      // since 3.14, set in a reference that is not counted
 
 template <class T = Address>
 T field(Address object, int offset) {
@@ -126,11 +128,11 @@ class CPython : public Interpreter {
                     : cframe != 0             ? field(cframe, layout_.cframe_frame)
                                               : 0;
     for (; frame != 0 && depth != 0; frame = field(frame, layout_.frame_previous)) {
-      if (layout_.minor >= 12 && field<uint8_t>(frame, layout_.frame_entry_mark) == kOwnedByCStack) {
+      if (layout_.minor >= 12 && field<uint8_t>(frame, layout_.frame_entry_mark) >= kFirstNativeOwner) {
         on_anchor(frame);
         continue;
       }
-      const Address code = field(frame, layout_.frame_code);
+      const Address code = field(frame, layout_.frame_code) & ~kReferenceTag;
       if (code == 0 || field(code, kObjectType) != code_type_) return;
       on_frame(code, instruction_offset(frame, code));
       --depth;
@@ -183,7 +185,7 @@ std::optional<std::string> read_frames_for(StackTable& stacks) {
   auto python = layout != kLayouts.end() && is_usual_build ? std::make_unique<CPython>(*layout) : nullptr;
   reading = python && python->start();
   if (!reading) {
-    return fmt::format("Stacks have no Python frames: this is Python {}, and gpucheck knows 3.10 to 3.13 with the GIL.",
+    return fmt::format("Stacks have no Python frames: this is Python {}, and gpucheck knows 3.10 to 3.14 with the GIL.",
                        version.substr(0, version.find(' ')));
   }
   stacks.set_interpreter(python.release());
