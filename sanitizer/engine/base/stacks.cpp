@@ -91,21 +91,22 @@ std::vector<Address> stack_pointers(const Stack& native) {
   _Unwind_Backtrace(
       [](_Unwind_Context* context, void* argument) {
         Walk& walk = *static_cast<Walk*>(argument);
-        if (walk.pointers.size() == walk.frames.size()) return _URC_END_OF_STACK;
-        const Frame& next = walk.frames[walk.pointers.size()];
         int is_signal_frame = 0;
         const Address pc = _Unwind_GetIPInfo(context, &is_signal_frame);
-        if (pc - (is_signal_frame != 0 ? 0 : 1) == next.module->load_bias + next.offset) {
+        // The lines that were inlined at one address are frames of their own.
+        for (const Frame& next : std::span(walk.frames).subspan(walk.pointers.size())) {
+          if (pc - (is_signal_frame != 0 ? 0 : 1) != (next.module ? next.module->load_bias : 0) + next.offset) break;
           walk.pointers.push_back(_Unwind_GetCFA(context));
+          if (next.module != nullptr) break;
         }
-        return _URC_NO_REASON;
+        return walk.pointers.size() == walk.frames.size() ? _URC_END_OF_STACK : _URC_NO_REASON;
       },
       &walk);
   walk.pointers.resize(native.frames.size());
   return walk.pointers;
 }
 
-bool is_interpreter(const Module& module) { return known::is(known::interpreter, module.path); }
+bool is_interpreter(const Frame& frame) { return frame.module && known::is(known::interpreter, frame.module->path); }
 bool is_binding(const Module& module) { return known::is(known::binding, module.path); }
 
 // Where Python or the program called into a library.
@@ -115,7 +116,7 @@ Origin origin_of(const Stack& stack) {
   for (const Frame& frame : stack.frames) {
     if (frame.source != nullptr) return origin_of_library(frame.source->file);
     // Its own frames remain only when the Python frames, which would tell, cannot be read.
-    if (is_interpreter(*frame.module)) return Origin::framework;
+    if (is_interpreter(frame)) return Origin::framework;
     if (frame.module->origin != Origin::plumbing && !is_binding(*frame.module)) return frame.module->origin;
   }
   return Origin::program;
@@ -160,14 +161,34 @@ __attribute__((noinline)) const Stack* StackTable::capture_native() {
 }
 
 const Stack* StackTable::intern(std::span<const Address> return_addresses) {
+  learn_compiled_code(return_addresses);
   const std::lock_guard lock(mutex_);
   std::vector<Frame> frames;
   for (const Address address : return_addresses) {
-    const Module* module = modules_.find(address - 1);
-    if (module == nullptr || module->origin == Origin::engine || frames.size() == depth_) continue;
-    frames.push_back({module, address - 1 - module->load_bias});
+    if (const auto compiled = compiled_.find(address); compiled != compiled_.end()) {
+      frames.insert(frames.end(), compiled->second.begin(), compiled->second.end());
+    } else if (const Module* module = modules_.find(address - 1); module && module->origin != Origin::engine) {
+      frames.push_back({module, address - 1 - module->load_bias});
+    }
   }
+  if (std::ranges::any_of(frames, &Frame::source)) std::erase_if(frames, is_interpreter);
+  frames.resize(std::min(frames.size(), depth_));
   return store(std::move(frames));
+}
+
+void StackTable::learn_compiled_code(std::span<const Address> return_addresses) {
+  const Interpreter* interpreter = interpreter_;
+  if (interpreter == nullptr) return;
+  for (const Address address : return_addresses) {
+    if (const std::lock_guard lock(mutex_); compiled_.contains(address)) continue;
+    // Not under our lock, since the interpreter takes its own and the loader's.
+    std::optional<std::vector<SourceLine>> lines = interpreter->compiled_at(address - 1);
+    if (!lines) continue;
+    const std::lock_guard lock(mutex_);
+    std::vector<Frame> frames;
+    for (SourceLine& line : *lines) frames.push_back({nullptr, address - 1, &*lines_.insert(std::move(line)).first});
+    compiled_.try_emplace(address, std::move(frames));
+  }
 }
 
 const Stack* StackTable::complete(const Stack* native) {
@@ -199,7 +220,7 @@ const Stack* StackTable::merge(const Stack& native, const Stack* client) {
   for (size_t i = 0; i < native.frames.size(); ++i) {
     add_calls_below(pointers[i]);
     // Its return addresses change as it specializes a line, which would make one call site look like several.
-    if (calls.empty() || !is_interpreter(*native.frames[i].module)) frames.push_back(native.frames[i]);
+    if (calls.empty() || !is_interpreter(native.frames[i])) frames.push_back(native.frames[i]);
   }
   add_calls_below(UINT64_MAX);
   if (client != nullptr) frames.insert(frames.end(), client->frames.begin(), client->frames.end());

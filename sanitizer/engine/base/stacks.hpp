@@ -4,6 +4,7 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -22,7 +23,8 @@ struct SourceLine {
   auto operator<=>(const SourceLine&) const = default;
 };
 
-// A native frame has a module, and an interpreter's has a source line.
+// A native frame has a module, and an interpreter's has a source line. Code that an interpreter has compiled has a
+// source line, and its address for an offset.
 struct Frame {
   const Module* module = nullptr;
   Address offset = 0;  // inside the call instruction
@@ -57,6 +59,8 @@ class Interpreter {
   // A cheap hash of what `calls` would give, or 0 if that is nothing.
   virtual uint64_t fingerprint(size_t depth) const = 0;
   virtual std::vector<Call> calls(size_t depth) const = 0;
+  // If it has compiled the code at `pc`, the lines there, innermost first. Its own glue has none.
+  virtual std::optional<std::vector<SourceLine>> compiled_at(Address /*pc*/) const { return std::nullopt; }
 };
 
 class StackTable {
@@ -76,6 +80,7 @@ class StackTable {
   void forget_addresses() { ++unloads_; }
 
   size_t size() const { return size_; }
+  bool has_interpreter() const { return interpreter_ != nullptr; }
 
   void set_interpreter(const Interpreter* interpreter) { interpreter_ = interpreter; }
   // `lookup` gives the stack of the call that the current thread works for, or null.
@@ -86,6 +91,7 @@ class StackTable {
 
  private:
   const Stack* capture_native();
+  void learn_compiled_code(std::span<const Address> return_addresses);
   const Stack* merge(const Stack& native, const Stack* client);
   const Stack* store(std::vector<Frame> frames);
 
@@ -97,6 +103,7 @@ class StackTable {
   std::mutex mutex_;
   ModuleTable modules_;
   std::set<SourceLine> lines_;
+  std::map<Address, std::vector<Frame>> compiled_;  // by return address; such code is never freed
   std::map<std::vector<Frame>, Stack> stacks_;
 };
 

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <thread>
@@ -46,17 +47,39 @@ constexpr Seconds kNestedLockLimit{0.1};
 // For another thread's report, which asks all threads for their stacks.
 constexpr int kReportLimitMilliseconds = 10000;
 
+// For the thread that called a parallel routine to come to its own share of the work.
+constexpr int kCallerLimitMilliseconds = 500;
+
 bool was_write(const ucontext_t& context) { return (context.uc_mcontext.gregs[REG_ERR] & kPageFaultWasWrite) != 0; }
 
-void report(Engine& engine, const Allocation& buffer, Address address, const ucontext_t& context) {
+bool wait_until(int milliseconds, auto is_done) {
+  for (; !is_done(); std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+    if (milliseconds-- == 0) return false;
+  }
+  return true;
+}
+
+// A parallel loop faults in many threads at once. One reports, and the rest must not end the process before it has.
+void in_turn(auto action) {
+  if (!wait_until(kReportLimitMilliseconds, [] { return !reporting.exchange(true); })) return;
+  action();
+  reporting = false;
+}
+
+// False if this is a worker that had better leave it to its caller, whose interpreted frames no other thread can read.
+bool report(Engine& engine, const Allocation& buffer, Address address, const ucontext_t& context, bool may_leave) {
+  if (last_reported != 0 && is_fatal(programs_action)) return true;
   const std::vector<Address> own = interrupted_stack(context);
   HostAccess access{was_write(context) ? "the CPU wrote to" : "the CPU read", address, buffer,
                     engine.stacks.complete(engine.stacks.intern(own))};
-  if (const auto waiting = reaches_executable(own) ? std::vector<Address>{} : stack_of_waiting_thread();
-      !waiting.empty()) {
-    access.worker_stack = std::exchange(access.stack, engine.stacks.intern(waiting));
+  if (!reaches_executable(own) && std::ranges::none_of(access.stack->frames, &Frame::source)) {
+    if (may_leave && engine.stacks.has_interpreter()) return false;
+    if (const auto waiting = stack_of_waiting_thread(); !waiting.empty())
+      access.worker_stack = std::exchange(access.stack, engine.stacks.intern(waiting));
   }
+  last_reported = buffer.address;
   engine.try_tell(kFaultLockLimit, access);
+  return true;
 }
 
 // These two are not inlined, since their frames must not be on the program's stack for signals.
@@ -85,15 +108,13 @@ void report(Engine& engine, const Allocation& buffer, Address address, const uco
   if (UsageWanted wanted; is_fatal(programs_action) && engine.try_tell(kFaultLockLimit, wanted))
     the_journal().usage(wanted.usage);
   if (buffer->space != Space::device && buffer->is_live()) return;
-
-  // A parallel loop faults in many threads at once. One reports, and the rest must not end the process before it has.
   offer_stack(context);
-  for (int tries = 0; reporting.exchange(true); std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
-    if (++tries == kReportLimitMilliseconds) return;
-  }
-  if (last_reported.exchange(buffer->address) == 0 || !is_fatal(programs_action))
-    report(engine, *buffer, address, context);
-  reporting = false;
+  bool is_done = true;
+  in_turn([&] { is_done = report(engine, *buffer, address, context, true); });
+  if (is_done) return;
+  const auto is_reported = [&] { return last_reported == buffer->address; };
+  wait_until(kCallerLimitMilliseconds, is_reported);
+  in_turn([&] { return is_reported() || report(engine, *buffer, address, context, false); });
 }
 
 void on_fault(int number, siginfo_t* signal, void* context) {

@@ -4,19 +4,11 @@
 #include <type_traits>
 #include <utility>
 
-#include "engine/base/real_symbols.hpp"
+#include "intercept/foreign.hpp"
 
 namespace gpucheck::python {
 
 struct Object;
-
-// Null if this process has no such symbol.
-template <class Type>
-Type* find_symbol(const char* name) {
-  void* symbol = real_dlsym()(RTLD_DEFAULT, name);
-  if (symbol == nullptr) dlerror();  // or the program would find our failure there
-  return reinterpret_cast<Type*>(symbol);
-}
 
 // The part of the stable ABI that the engine uses. All of it needs the GIL.
 struct StableAbi {

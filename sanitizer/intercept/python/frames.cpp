@@ -47,13 +47,6 @@ constexpr int kStringState = 32;
 constexpr uint8_t kFirstNativeOwner = 3;  // a frame with this owner or a later one marks a call from C
 constexpr Address kReferenceTag = 1;      // since 3.14, set in a reference that is not counted
 
-template <class T = Address>
-T field(Address object, int offset) {
-  T value;
-  std::memcpy(&value, pointer_to(object + offset), sizeof value);
-  return value;
-}
-
 // A new code object often takes the address of one just freed, so fingerprints include a count of deaths there.
 constinit std::array<std::atomic<uint32_t>, 1 << 14> code_deaths{};
 void (*deallocate_code)(void*) = nullptr;

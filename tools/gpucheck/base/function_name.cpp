@@ -18,6 +18,8 @@ std::string demangled(const std::string& symbol) {
 std::string bare_name(std::string_view function) {
   constexpr std::string_view kAnonymous = "(anonymous namespace)::";
   constexpr std::string_view kOperator = "operator";
+  // Julia's names for code outside any function, whose first word is no return type.
+  if (function == "top-level scope" || function == "macro expansion") return std::string(function);
   std::string name;
   size_t depth = 0;
   for (size_t i = 0; i < function.size(); ++i) {
