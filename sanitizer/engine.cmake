@@ -21,8 +21,8 @@ target_link_libraries(gpucheck_core PUBLIC gpucheck_tables Boost::headers Thread
 include("${PROJECT_SOURCE_DIR}/cmake/Libelf.cmake")
 
 add_library(gpucheck_engine SHARED)
-gpucheck_add_folders(gpucheck_engine intercept/api intercept/libc intercept/loader intercept/pools intercept/python
-                     process)
+gpucheck_add_folders(gpucheck_engine intercept/api intercept/julia intercept/libc intercept/loader intercept/pools
+                     intercept/python process)
 gpucheck_unite_folders(gpucheck_engine intercept process)
 # It must undefine _FORTIFY_SOURCE before any header is read.
 set_source_files_properties(intercept/libc/io_hooks.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -38,6 +38,8 @@ target_link_libraries(gpucheck_engine PRIVATE gpucheck_core gpucheck_api)
 # Its own, hidden C++ runtime cannot clash with the program's, and it must survive dlclose.
 target_link_options(gpucheck_engine PRIVATE -static-libstdc++ -static-libgcc
                     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/process/exports.map,-z,nodelete,-z,defs,-z,now")
+# See intercept/julia/generated_code.cpp.
+target_link_options(gpucheck_engine PRIVATE LINKER:--wrap=_Unwind_Find_FDE)
 
 # Nothing in a program refers to the engine, so --as-needed would drop it; and since the engine exports functions of
 # the driver and of cuBLAS, it would drop those libraries too.

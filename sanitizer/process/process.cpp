@@ -14,6 +14,7 @@
 #include "backend/emulated/emulated_backend.hpp"
 #include "engine/base/host_activity.hpp"
 #include "engine/base/real_symbols.hpp"
+#include "intercept/julia/frames.hpp"
 #include "intercept/libc/fault_handler.hpp"
 #include "intercept/libc/heap.hpp"
 #include "intercept/nvtx/injection.hpp"
@@ -132,6 +133,7 @@ void send_waiting_notes() {
         "itself, or run the program under gpucheck.\n",
         stderr);
   }
+  if (auto failure = julia::read_frames_for(engine.stacks)) note_once_in_use(std::move(*failure));
   if (auto failure = python::read_frames_for(engine.stacks)) note_once_in_use(std::move(*failure));
   if (auto failure = nvtx::take_over(engine)) note_once_in_use(std::move(*failure));
   heap::start(engine.options.poison ? std::optional(engine.tags.host) : std::nullopt);

@@ -15,3 +15,5 @@ target_compile_options(hooks_subject PRIVATE -O0)
 target_link_libraries(hooks_subject PRIVATE hooks_driver)
 add_test(NAME hooks COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/hooks_test.py"
   $<TARGET_FILE:gpucheck_command> $<TARGET_FILE:hooks_subject>)
+
+include(adapters.cmake)
