@@ -62,6 +62,6 @@ using Events =
                CopyFault, HostAccess, ClosedPageTouched, PoisonUploaded, PoisonDownloaded, PoisonInOperand,
                PoisonInTensorMap, Rewritten, RedZoneChanged, FreedMemoryChanged, Failure, Aftermath, DeviceFailed,
                DeviceSettled, ContextEnded, ContextEnding, ProgramBegins, ProgramEnds, Forked, UsageWanted,
-               AdviceWanted, DuplicatesWanted>;
+               AdviceWanted, DuplicatesWanted, PoolEnded>;
 
 }  // namespace gpucheck

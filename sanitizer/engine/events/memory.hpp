@@ -35,6 +35,12 @@ struct BlockAllocating {
   Queue queue;
   const Stack* stack;
   bool is_checked = true;
+  std::optional<Contents> contents;  // what it holds, if it must not be filled
+};
+
+// The allocation at `address` is one buffer again. Its blocks have been freed.
+struct PoolEnded {
+  Address address;
 };
 
 // A `__device__` variable, which the program has asked for by name.

@@ -80,6 +80,11 @@ void CostTable::became_pool(const Allocation& buffer) {
   if (is_device_memory(buffer)) release_from_site(buffer);
 }
 
+void CostTable::ceased_to_be_pool(const Allocation& buffer) {
+  if (!is_device_memory(buffer)) return;
+  for (Cost* live : {&memory_[buffer.allocated_at].live, &in_use_}) *live += {1, buffer.bytes};
+}
+
 void CostTable::release_from_site(const Allocation& buffer) {
   for (Cost* live : {&memory_[buffer.allocated_at].live, &in_use_}) {
     --live->calls;

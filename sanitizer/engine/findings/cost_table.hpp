@@ -42,6 +42,7 @@ class CostTable {
   void freed(const Allocation& buffer);
   // From now on its blocks are the users of its memory.
   void became_pool(const Allocation& buffer);
+  void ceased_to_be_pool(const Allocation& buffer);
 
   void read_stopwatches();
   Cost copies_at(const Stack* stack) const;

@@ -29,7 +29,16 @@ void Allocations::on(const BlockAllocating& request) {
   block->backend = pool->backend;
   block->is_checked = request.is_checked;
   block->allocated_at = request.stack;
-  add({std::move(block), request.queue, pool->space == Space::device ? Fill::queued : Fill::none});
+  add({block, request.queue, pool->space == Space::device && !request.contents ? Fill::queued : Fill::none});
+  if (request.contents && block->is_checked) block->contents = *request.contents;
+}
+
+void Allocations::on(const PoolEnded& end) {
+  const AllocationPtr pool = model.allocations.find_outer(end.address);
+  if (!pool || !std::exchange(pool->is_pool, false)) return;
+  model.allocations.erase_blocks_of(*pool);
+  if (pool->is_checked) pool->contents = {pool->contents.was_filled(), false};
+  costs.ceased_to_be_pool(*pool);
 }
 
 void Allocations::on(const VariableFound& found) {

@@ -16,6 +16,7 @@ class Allocations : Policy {
     add({std::make_shared<Allocation>(std::move(request.buffer)), request.queue, request.fill, &request.is_in_time});
   }
   void on(const BlockAllocating& request);
+  void on(const PoolEnded& end);
   void on(const VariableFound& found);
   void on(const Described& facts);
 
