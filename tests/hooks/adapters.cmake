@@ -3,3 +3,21 @@ find_program(GPUCHECK_TEST_JULIA julia DOC "The Julia to test with")
 add_test(NAME hooks.julia COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/julia_test.py"
   $<TARGET_FILE:gpucheck_command> $<TARGET_FILE:hooks_driver> "${GPUCHECK_TEST_JULIA}")
 set_tests_properties(hooks.julia PROPERTIES SKIP_RETURN_CODE 77)
+
+find_path(GPUCHECK_NVTX_MEMORY_INCLUDE_DIR nvtx3/nvToolsExtMem.h
+          HINTS "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13/include" ${CUDAToolkit_INCLUDE_DIRS})
+if(GPUCHECK_NVTX_MEMORY_INCLUDE_DIR)
+  add_executable(hooks_nvtx_pool nvtx_pool.cpp)
+  add_library(hooks_nvtx_tool MODULE nvtx_memory_tool.c)
+  foreach(target hooks_nvtx_pool hooks_nvtx_tool)
+    target_include_directories(${target} SYSTEM PRIVATE "${GPUCHECK_NVTX_MEMORY_INCLUDE_DIR}")
+    target_compile_options(${target} PRIVATE -O0)
+    target_link_libraries(${target} PRIVATE hooks_driver ${CMAKE_DL_LIBS})
+  endforeach()
+  add_test(NAME hooks.nvtx_pool COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/nvtx_pool_test.py"
+    $<TARGET_FILE:gpucheck_command> $<TARGET_FILE:hooks_nvtx_pool> $<TARGET_FILE:hooks_nvtx_tool>)
+else()
+  add_test(NAME hooks.nvtx_pool COMMAND "${CMAKE_COMMAND}" -E echo "skipped: there is no nvToolsExtMem.h")
+  set_tests_properties(hooks.nvtx_pool PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+endif()
+

@@ -5,11 +5,12 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 #include <span>
 
 #include "engine/base/hook_scope.hpp"
 #include "engine/base/real_symbols.hpp"
+#include "intercept/nvtx/memory.hpp"
+#include "intercept/nvtx/texts.hpp"
 #include "intercept/the_engine.hpp"
 
 namespace gpucheck::nvtx {
@@ -17,8 +18,6 @@ namespace {
 
 constexpr const char* kToolVariable = "NVTX_INJECTION64_PATH";
 constexpr const char* kNextToolVariable = "GPUCHECK_NEXT_NVTX_TOOL";
-constexpr size_t kMaxNameBytes = 256;
-constexpr size_t kMaxHandles = 1 << 16;  // a program may register a new string on every step
 // These libraries open ranges around their own functions, which say nothing that a stack does not.
 constexpr auto kLibraryDomains =
     std::to_array<std::string_view>({"CCCL", "NCCL", "cuBLAS", "cuDNN", "cuFFT", "cuSOLVER", "cuSPARSE"});
@@ -35,48 +34,7 @@ Result pass_on(Result otherwise, Arguments... arguments) {
   return next != nullptr ? reinterpret_cast<Result (*)(Arguments...)>(next)(arguments...) : otherwise;
 }
 
-// The text behind domains and registered strings.
-struct Handles {
-  std::mutex mutex;
-  std::unordered_map<const void*, std::string> names;
-  std::atomic<uint64_t> made{0};
-};
-
-Handles& handles() {
-  static auto* const all = [] {
-    pthread_atfork([] { handles().mutex.lock(); }, [] { handles().mutex.unlock(); }, [] { handles().mutex.unlock(); });
-    return new Handles;
-  }();
-  return *all;
-}
-
-std::string name_of_handle(const void* handle) {
-  const std::lock_guard lock(handles().mutex);
-  const auto known = handles().names.find(handle);
-  return known != handles().names.end() ? known->second : "";
-}
-
-std::string text_of(const char* text) { return text != nullptr ? std::string(text, strnlen(text, kMaxNameBytes)) : ""; }
-
-std::string text_of(const wchar_t* text) {
-  std::string utf8;
-  for (; text != nullptr && *text != 0 && utf8.size() < kMaxNameBytes; ++text) {
-    const auto point = static_cast<uint32_t>(*text);
-    const int more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-    utf8 += static_cast<char>(more == 0 ? point : 0xFF80U >> more | point >> 6 * more);
-    for (int shift = 6 * (more - 1); shift >= 0; shift -= 6) utf8 += static_cast<char>(0x80 | (point >> shift & 0x3F));
-  }
-  return utf8;
-}
-
-std::string text_of(const nvtxEventAttributes_t* event) {
-  switch (event != nullptr ? event->messageType : NVTX_MESSAGE_UNKNOWN) {
-    case NVTX_MESSAGE_TYPE_ASCII: return text_of(event->message.ascii);
-    case NVTX_MESSAGE_TYPE_UNICODE: return text_of(event->message.unicode);
-    case NVTX_MESSAGE_TYPE_REGISTERED: return name_of_handle(event->message.registered);
-    default: return {};
-  }
-}
+constinit std::atomic<uint64_t> ranges_started{0};
 
 // The last argument of each call is its message, and a domain comes before that.
 template <class... Arguments>
@@ -124,7 +82,7 @@ int pop(Domain... domain) noexcept {
 
 template <auto kSlot, class... Arguments>
 nvtxRangeId_t start(Arguments... arguments) noexcept {
-  const nvtxRangeId_t id = pass_on<kSlot>(nvtxRangeId_t{++handles().made}, arguments...);
+  const nvtxRangeId_t id = pass_on<kSlot>(nvtxRangeId_t{++ranges_started}, arguments...);
   const HookScope scope;
   Range range = range_of(arguments...);
   range.id = id;
@@ -148,10 +106,7 @@ void* make_handle(Arguments... arguments) noexcept {
   // Two modules that name the same domain must get the same handle.
   void* handle = pass_on<kSlot>(pointer_to(std::hash<std::string>{}(name) | 1), arguments...);
   const HookScope scope;
-  const std::lock_guard lock(handles().mutex);
-  if (handles().names.size() < kMaxHandles) {
-    handles().names[handle] = name;
-  } else if (Engine* engine = engine_in_use) {
+  if (Engine* engine = engine_in_use; !remember_handle(handle, name) && engine != nullptr) {
     engine->reporter.note("The program registered so many NVTX strings that later ranges were not recognized.");
   }
   return handle;
@@ -205,9 +160,9 @@ struct ExtensionModule {
   Segment* segments;
 };
 
+constexpr uint16_t kMemoryModule = 1;
 constexpr uint16_t kPayloadModule = 2;
 constexpr size_t kDomainIsEnabledSlot = 7;
-constexpr intptr_t kDisabledSlot = 1;
 
 uint8_t domain_is_enabled(nvtxDomainHandle_t /*domain*/) { return 1; }
 
@@ -264,7 +219,7 @@ GPUCHECK_EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_tab
   return 1;
 }
 
-// NVTX's extensions, such as payloads, are the other tool's. But nvtxDomainIsEnabled is among them, and a client that
+// NVTX's extensions, other than memory, are the other tool's. But nvtxDomainIsEnabled is among them, and a client that
 // hears no from it, or sees this function fail, opens no range at all. Python's nvtx is one.
 GPUCHECK_EXPORT int InitializeInjectionNvtxExtension(void* info) {
   auto* const module = static_cast<ExtensionModule*>(info);
@@ -273,6 +228,8 @@ GPUCHECK_EXPORT int InitializeInjectionNvtxExtension(void* info) {
   if (next != nullptr && next(module) == 0) {
     for (const auto& segment : segments) std::fill_n(segment.slots, segment.slot_count, kDisabledSlot);
   }
+  if (module->id == kMemoryModule && !segments.empty())
+    watch_memory(module->compatibility, {segments.front().slots, segments.front().slot_count});
   if (module->id == kPayloadModule && !segments.empty() && segments.front().slot_count > kDomainIsEnabledSlot) {
     segments.front().slots[kDomainIsEnabledSlot] = reinterpret_cast<intptr_t>(&domain_is_enabled);
   }
