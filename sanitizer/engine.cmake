@@ -52,7 +52,8 @@ target_link_options(gpucheck_sanitizer INTERFACE "$<HOST_LINK:LINKER:--no-as-nee
 target_link_options(gpucheck_sanitizer INTERFACE "$<HOST_LINK:$<TARGET_FILE:gpucheck::engine>>")
 
 if(GPUCHECK_NVTX_INCLUDE_DIR)
-  target_sources(gpucheck_engine PRIVATE intercept/nvtx/injection.cpp)
+  gpucheck_add_folders(gpucheck_engine intercept/nvtx)
+  gpucheck_unite_folders(gpucheck_engine intercept/nvtx)
   target_include_directories(gpucheck_engine SYSTEM PRIVATE "${GPUCHECK_NVTX_INCLUDE_DIR}")
 else()
   target_sources(gpucheck_engine PRIVATE intercept/nvtx/no_nvtx.cpp)

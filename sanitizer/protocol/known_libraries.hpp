@@ -64,13 +64,12 @@ inline constexpr Libraries kLibraries[] = {
     {folded_path, path_starts, {"/usr/include/", "/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/", "/usr/local/cuda",
                                 "/opt/cuda/", "/opt/nvidia/"}},
     {folded_path, path_has, {"/include/c++/", "/include/crt/", "/include/cccl/", "/targets/x86_64-linux/",
-                             "/targets/sbsa-linux/", ".cudafe1.stub.c"}},
+                             "/targets/sbsa-linux/", ".cudafe1.stub.c", "/nvtx3/nvtxDetail/"}},
     {folded_path, path_has, {"/lib/python3", "/bin/python", "/lib-dynload/", "/libffi", "<frozen ", "/torchinductor_",
                              "/__triton_launcher.", "<eval_with_key>", "/gpucheck_kernel.py"}},
     {{}, path_has, {"/jax_plugins/", "/jaxlib/"}, "JAX"},
     {{}, path_has, {"/libtensorflow"}, "TensorFlow"},
     {{}, path_has, {"/libonnxruntime"}, "ONNX Runtime"},
-    {{}, path_has, {"/librmm"}, "RMM"},
 };
 // clang-format on
 

@@ -34,6 +34,6 @@ TEST_CASE("A pool that cannot be seen into is known by its library", "[core]") {
   CHECK(closed_pool_owner("/env/site-packages/jax_plugins/xla_cuda13/plugin.so") == "JAX");
   CHECK(closed_pool_owner("/opt/libtensorflow_framework.so.2") == "TensorFlow");
   CHECK(closed_pool_owner("/opt/libonnxruntime_providers_cuda.so") == "ONNX Runtime");
-  CHECK(closed_pool_owner("/env/site-packages/librmm/lib64/librmm.so") == "RMM");
+  CHECK(closed_pool_owner("/env/site-packages/librmm/lib64/librmm.so").empty());
   CHECK(closed_pool_owner("/env/site-packages/torch/lib/libc10_cuda.so").empty());
 }
