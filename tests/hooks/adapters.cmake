@@ -21,3 +21,21 @@ else()
   set_tests_properties(hooks.nvtx_pool PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
 endif()
 
+# RMM's own library is stripped.
+add_library(hooks_rmm SHARED rmm_resources.cpp)
+set_target_properties(hooks_rmm PROPERTIES OUTPUT_NAME rmm)
+target_link_options(hooks_rmm PRIVATE -s)
+add_executable(hooks_rmm_library rmm_user.cpp)
+target_link_libraries(hooks_rmm_library PRIVATE hooks_rmm)
+add_executable(hooks_rmm_templates rmm_user.cpp rmm_resources.cpp)
+add_executable(hooks_rmm_no_pool rmm_user.cpp rmm_resources.cpp)
+target_compile_definitions(hooks_rmm PRIVATE WITH_POOL)
+target_compile_definitions(hooks_rmm_templates PRIVATE WITH_POOL)
+foreach(target hooks_rmm hooks_rmm_library hooks_rmm_templates hooks_rmm_no_pool)
+  target_compile_options(${target} PRIVATE -O0)
+  target_link_libraries(${target} PRIVATE hooks_driver)
+endforeach()
+add_test(NAME hooks.rmm COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/rmm_test.py"
+  $<TARGET_FILE:gpucheck_command> $<TARGET_FILE:hooks_rmm_library> $<TARGET_FILE:hooks_rmm_templates>
+  $<TARGET_FILE:hooks_rmm_no_pool>)
+

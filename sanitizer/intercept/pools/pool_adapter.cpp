@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "intercept/pools/rmm_pool.hpp"
 #include "protocol/known_libraries.hpp"
 
 namespace gpucheck {
@@ -42,6 +43,7 @@ void PoolAdapter::cannot_see_into(std::string_view owner) {
 }
 
 void look_into_pool(const Stack& stack) {
+  if (is_for_rmm_pool(stack)) PoolAdapter::cannot_see_into("RMM");
   static thread_local const Module* latest_caller = nullptr;
   if (stack.caller == nullptr || std::exchange(latest_caller, stack.caller) == stack.caller) return;
   for (const PoolAdapter* adapter : {&kTorchPool, &kCupyPool}) {
