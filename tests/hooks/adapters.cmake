@@ -39,3 +39,9 @@ add_test(NAME hooks.rmm COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_
   $<TARGET_FILE:gpucheck_command> $<TARGET_FILE:hooks_rmm_library> $<TARGET_FILE:hooks_rmm_templates>
   $<TARGET_FILE:hooks_rmm_no_pool>)
 
+set(GPUCHECK_TEST_TORCHES "" CACHE STRING "The folder `torch` of each PyTorch whose allocator is to be tested")
+list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_headers)
+add_test(NAME hooks.torch_pool COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/torch_pool_test.py"
+  $<TARGET_FILE:gpucheck_command> $<TARGET_FILE:hooks_driver> "${CMAKE_C_COMPILER}" "${CMAKE_CXX_COMPILER}"
+  "${cuda_headers}" ${GPUCHECK_TEST_TORCHES})
+set_tests_properties(hooks.torch_pool PROPERTIES SKIP_RETURN_CODE 77)

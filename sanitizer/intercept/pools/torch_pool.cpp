@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 
@@ -22,9 +23,10 @@ constexpr std::string_view kAllocator = "9allocatorE";
 constexpr std::string_view kStaticAllocator = "L9allocatorE";
 constexpr std::string_view kAttach = "22NativeCachingAllocator27attachAllocatorTraceTrackerESt8function";
 
-// The releases whose TraceEntry starts like the one below.
-constexpr auto kKnownVersions =
-    std::to_array<std::string_view>({"2.8.", "2.9.", "2.10.", "2.11.", "2.12.", "2.13.", "2.14.", "2.15.", "2.16."});
+// The releases of 2.x whose TraceEntry starts like the one below.
+constexpr int kOldestMinor = 4;
+constexpr int kNewestMinor = 16;
+constexpr int kFirstWithPoolId = 8;
 
 struct TraceEntry {
   enum class Action : int { allocated = 0, free_completed = 2, out_of_memory = 8 };
@@ -35,36 +37,51 @@ struct TraceEntry {
   std::array<void*, 2> context;
   void* stream;
   uint64_t bytes;
-  std::array<uint64_t, 2> private_pool;
+  std::array<uint64_t, 2> private_pool;  // since kFirstWithPoolId
 };
 
 // std::function has one layout in every libstdc++, and carries its own code, so PyTorch's copy of the library can use
 // it.
 using Tracker = std::function<void(const TraceEntry&)>;
 
+Queue queue_of(const TraceEntry& entry) {
+  const Queue queue = cuda::queue_for(entry.stream);
+  if (queue.backend != nullptr) return queue;
+  // The thread of the backward pass allocates before it has made a context current.
+  const auto owner = [&](const Model& model) {
+    const AllocationPtr pool = model.allocations.find_outer(entry.address);
+    return pool ? pool->backend : nullptr;
+  };
+  return cuda::queue_for(entry.stream, the_engine().look(owner));
+}
+
+// A segment belongs to one pool for life, so it is a graph's once a capture has allocated in it.
+bool is_in_graphs_segment(const TraceEntry& entry) {
+  return the_engine().look([&](const Model& model) {
+    for (Address at = entry.address; at < entry.address + entry.bytes;) {
+      const AllocationPtr part = model.allocations.find_outer(at);
+      if (!part || part->has_graph_blocks || part->end() <= at) return part && part->has_graph_blocks;
+      at = part->end();
+    }
+    return false;
+  });
+}
+
 // It runs under the allocator's lock, so it must not take the GIL or throw.
-void track(const TraceEntry& entry) {
+void track(const TraceEntry& entry, bool has_pool_id) {
   using enum TraceEntry::Action;
   const HookScope scope;
   if (entry.action == free_completed) return PoolAdapter::freed(entry.address);
   if (entry.action == out_of_memory) return PoolAdapter::refused(entry.bytes, cuda::queue_for(entry.stream).backend);
   if (entry.action != allocated) return;
-  if (entry.private_pool != std::array<uint64_t, 2>{}) {
-    // A graph's pool "allocates" blocks that hold live data, and its replays use freed ones.
-    PoolAdapter::allocated({entry.address, entry.bytes}, {}, false);
-    return the_engine().reporter.note(
-        "Tensors in PyTorch's private pools, such as those of CUDA graphs, were not checked.");
+  if (has_pool_id ? entry.private_pool == std::array<uint64_t, 2>{} : !is_in_graphs_segment(entry)) {
+    // A stream that is being captured has no backend.
+    const Queue queue = queue_of(entry);
+    if (has_pool_id || queue.backend != nullptr) return PoolAdapter::allocated({entry.address, entry.bytes}, queue);
   }
-  Queue queue = cuda::queue_for(entry.stream);
-  // The thread of the backward pass allocates before it has made a context current.
-  if (queue.backend == nullptr) {
-    const auto owner = [&](const Model& model) {
-      const AllocationPtr pool = model.allocations.find_outer(entry.address);
-      return pool ? pool->backend : nullptr;
-    };
-    queue = cuda::queue_for(entry.stream, the_engine().look(owner));
-  }
-  PoolAdapter::allocated({entry.address, entry.bytes}, queue);
+  // A graph's pool "allocates" blocks that hold live data, and its replays use freed ones.
+  PoolAdapter::allocated({entry.address, entry.bytes}, {}, false);
+  the_engine().reporter.note("Tensors in PyTorch's private pools, such as those of CUDA graphs, were not checked.");
 }
 
 std::string version_of(const Module& library) {
@@ -88,8 +105,8 @@ void watch_torch_pool(const Module& c10_cuda) {
     return symbol != symbols.end() && symbol->first.starts_with(wanted) ? c10_cuda.load_bias + symbol->second : 0;
   };
   const std::string version = version_of(c10_cuda);
-  const bool is_known =
-      std::ranges::any_of(kKnownVersions, [&](std::string_view known) { return version.starts_with(known); });
+  const int minor = version.starts_with("2.") ? std::atoi(version.c_str() + 2) : 0;
+  const bool is_known = minor >= kOldestMinor && minor <= kNewestMinor;
   const Address allocator = std::max(find(kAllocator), find(kStaticAllocator));
   const Address attach = find(kAttach);
   if (!is_known || allocator == 0 || attach == 0) {
@@ -101,8 +118,8 @@ void watch_torch_pool(const Module& c10_cuda) {
     return;
   }
   // Under another backend this allocator has no devices, and the call does nothing.
-  pointer_to<void(Address, Tracker)>(attach)(allocator,
-                                             [](const TraceEntry& entry) { shielded([&] { track(entry); }); });
+  pointer_to<void(Address, Tracker)>(attach)(
+      allocator, [minor](const TraceEntry& entry) { shielded([&] { track(entry, minor >= kFirstWithPoolId); }); });
 }
 
 }  // namespace

@@ -10,12 +10,14 @@
 // torch::autograd::Engine::execute. The name spells out the parameters, so a version with others is not intercepted.
 #define GPUCHECK_AUTOGRAD_EXECUTE \
   "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_"
+#define GPUCHECK_AUTOGRAD_EXECUTE_2_16 GPUCHECK_AUTOGRAD_EXECUTE "b"
 
 namespace gpucheck::python {
 namespace {
 
+template <class... More>
 using Execute = void*(void* result, void* self, const void* roots, const void* inputs, bool keep_graph,
-                      bool create_graph, bool accumulate, const void* outputs);
+                      bool create_graph, bool accumulate, const void* outputs, More...);
 
 // It is never cleared, since the workers run nothing between two calls.
 constinit std::atomic<const Stack*> latest_call{nullptr};
@@ -43,7 +45,8 @@ Ranges pending_ranges() {
 
 const Stack* pending_call() { return is_autograd_worker() ? latest_call.load() : nullptr; }
 
-[[gnu::noinline]] Execute* begin_backward(const void* caller) noexcept {
+template <class... More>
+[[gnu::noinline]] Execute<More...>* begin_backward(const void* caller, const char* symbol) noexcept {
   const HookScope scope;
   // A worker starts a pass of its own to recompute a checkpoint, and still works for the outer call.
   if (Engine* engine = engine_in_use; engine != nullptr && !is_autograd_worker()) {
@@ -54,22 +57,30 @@ const Stack* pending_call() { return is_autograd_worker() ? latest_call.load() :
     latest_ranges() = std::move(ranges);
     set_client_ranges(pending_ranges);
   }
-  static void* const real = [caller] {
-    void* found = symbol_near(caller, GPUCHECK_AUTOGRAD_EXECUTE);
-    return found != nullptr ? found : real_dlsym()(RTLD_NEXT, GPUCHECK_AUTOGRAD_EXECUTE);
+  static void* const real = [&] {
+    void* found = symbol_near(caller, symbol);
+    return found != nullptr ? found : real_dlsym()(RTLD_NEXT, symbol);
   }();
-  return reinterpret_cast<Execute*>(real);
+  return reinterpret_cast<Execute<More...>*>(real);
 }
 
 }  // namespace
 
-GPUCHECK_EXPORT Execute execute_backward __asm__(GPUCHECK_AUTOGRAD_EXECUTE);
+GPUCHECK_EXPORT Execute<> execute_backward __asm__(GPUCHECK_AUTOGRAD_EXECUTE);
+GPUCHECK_EXPORT Execute<bool> execute_backward_2_16 __asm__(GPUCHECK_AUTOGRAD_EXECUTE_2_16);
 
-// PyTorch's exceptions pass through here. It must own no object, or unwinding would enter the engine's own C++ runtime.
+// PyTorch's exceptions pass through these. They must own no object, or unwinding would enter the engine's own C++
+// runtime.
 void* execute_backward(void* result, void* self, const void* roots, const void* inputs, bool keep_graph,
                        bool create_graph, bool accumulate, const void* outputs) {
-  return begin_backward(__builtin_return_address(0))(result, self, roots, inputs, keep_graph, create_graph, accumulate,
-                                                     outputs);
+  auto* const real = begin_backward<>(__builtin_return_address(0), GPUCHECK_AUTOGRAD_EXECUTE);
+  return real(result, self, roots, inputs, keep_graph, create_graph, accumulate, outputs);
+}
+
+void* execute_backward_2_16(void* result, void* self, const void* roots, const void* inputs, bool keep_graph,
+                            bool create_graph, bool accumulate, const void* outputs, bool no_implicit_gradients) {
+  auto* const real = begin_backward<bool>(__builtin_return_address(0), GPUCHECK_AUTOGRAD_EXECUTE_2_16);
+  return real(result, self, roots, inputs, keep_graph, create_graph, accumulate, outputs, no_implicit_gradients);
 }
 
 }  // namespace gpucheck::python
