@@ -23,6 +23,17 @@ class NumPy(unittest.TestCase):
         self.assertEqual({finding["check"] for finding in run.findings}, {"uninit-upload"})
         self.assertEqual(run.places("allocated_at"), ["cached", "tiny", "medium", "large"])
 
+    def test_a_product_on_many_threads_names_the_line_that_called_it(self):
+        source = """
+            import ctypes, numpy as np
+            from emulated import Buffer
+            buffer = Buffer(8 << 20)
+            weights = np.ctypeslib.as_array(ctypes.cast(buffer.address, ctypes.POINTER(ctypes.c_double)), (1024, 1024))
+            weights @ np.ones(1024)  # product
+        """
+        run = Run(source, environment={"OPENBLAS_NUM_THREADS": "4"})
+        self.assertEqual(([finding["check"] for finding in run.findings], run.places()), (["host-access"], ["product"]))
+
     def test_poison_survives_narrowing_without_a_warning(self):
         source = """
             import warnings, numpy as np
