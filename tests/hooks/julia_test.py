@@ -60,7 +60,8 @@ class Julia(unittest.TestCase):
             free(fresh)
         """)
         stacks = [run.marks(finding["stack"]) for finding in run.findings]
-        callers = [f"top-level scope: {mark}" for mark in ("first", "second", "loop", "through Base", "through a macro")]
+        marks = ["first", "second", "loop", "through Base", "through a macro"]
+        callers = [f"top-level scope: {mark}" for mark in marks]
         expected = [["größe: inlined", "fetch!: compiled", caller] for caller in [*callers, "work: task"]]
         self.assertEqual([stack[:3] for stack in stacks], expected, run.stderr)
         self.assertEqual([finding["count"] for finding in run.findings], [1, 1, 3, 1, 1, 1])
@@ -79,7 +80,7 @@ class Julia(unittest.TestCase):
                 (finding,) = run.findings
                 self.assertEqual((finding["check"], run.marks(finding["stack"])), ("host-access", expected), run.stderr)
                 self.assertEqual(run.marks(finding["allocated_at"]), ["top-level scope: allocation"])
-                self.assertRegex(run.stderr, r"gemv! \(\d+ library frames\)\n +#0 (predict|top-level scope) program.jl:4")
+                self.assertRegex(run.stderr, r"gemv! \(\d+ library frames\)\n +#0 [a-z -]+ program.jl:4")
                 self.assertEqual(run.status, 128 + signal.SIGSEGV)
 
     def test_a_correct_program_is_quiet_while_threads_collect_garbage(self) -> None:

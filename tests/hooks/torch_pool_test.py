@@ -22,10 +22,11 @@ def build(torch: Path, folder: Path) -> str:
     cudart = re.findall(rb"libcudart\.so\.\d+", allocator.read_bytes())[0].decode()
     has_new_strings = b"_ZN3c105ErrorC1ENS_14SourceLocationESs" not in (torch / "lib/libc10.so").read_bytes()
     common = [f"-I{CUDA_INCLUDE}", DRIVER, f"-Wl,-rpath,{Path(DRIVER).parent}:{folder}:{torch}/lib"]
-    runtime = ["-shared", "-fPIC", f"-Wl,-soname,{cudart},--default-symver", HERE / "torch_runtime.c"]
+    runtime = ["-shared", "-fPIC", f"-Wl,-soname,{cudart},--default-symver", f"{HERE}/torch_runtime.c"]
     subprocess.run([CC, *runtime, *common, "-o", folder / cudart], check=True)
     flags = ["-std=c++20", "-w", f"-D_GLIBCXX_USE_CXX11_ABI={has_new_strings:d}", f"-I{torch}/include"]
-    libraries = ["-Wl,--no-as-needed,--allow-shlib-undefined", folder / cudart, allocator, torch / "lib/libc10.so"]
+    flags.append("-Wl,--no-as-needed,--allow-shlib-undefined")
+    libraries = [f"{folder}/{cudart}", str(allocator), f"{torch}/lib/libc10.so"]
     subprocess.run([CXX, *flags, HERE / "torch_pool.cpp", *libraries, *common, "-o", folder / "subject"], check=True)
     return str(folder / "subject")
 
