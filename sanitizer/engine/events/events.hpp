@@ -63,6 +63,6 @@ using Events =
                CopyFault, HostAccess, ClosedPageTouched, PoisonUploaded, PoisonDownloaded, PoisonInOperand,
                PoisonInTensorMap, Rewritten, RedZoneChanged, FreedMemoryChanged, Failure, Aftermath, DeviceFailed,
                DeviceSettled, ContextEnded, ContextEnding, ProgramBegins, ProgramEnds, Forked, UsageWanted,
-               AdviceWanted, DuplicatesWanted, Alerted, WatchEnds, CatchUp, FellAsleep, WorkMissed>;
+               AdviceWanted, DuplicatesWanted, PoolEnded, Alerted, WatchEnds, CatchUp, FellAsleep, WorkMissed>;
 
 }  // namespace gpucheck

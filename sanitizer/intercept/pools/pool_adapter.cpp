@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/routine_call.hpp"
+#include "intercept/pools/rmm_pool.hpp"
 #include "protocol/known_libraries.hpp"
 
 namespace gpucheck {
@@ -47,6 +48,7 @@ void PoolAdapter::cannot_see_into(std::string_view owner) {
 }
 
 void look_into_pool(const Stack& stack) {
+  if (is_for_rmm_pool(stack)) PoolAdapter::cannot_see_into("RMM");
   static thread_local const Module* latest_caller = nullptr;
   if (stack.caller == nullptr || std::exchange(latest_caller, stack.caller) == stack.caller) return;
   for (const PoolAdapter* adapter : {&kTorchPool, &kCupyPool}) {
