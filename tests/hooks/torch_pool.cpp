@@ -1,10 +1,16 @@
 // Drives the caching allocator of a real PyTorch. torch_pool_test.py builds it for each. Usage: torch_pool faulty|fixed
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <cuda.h>
+#include <gpucheck/gpucheck.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <string_view>
+#include <utility>
 #include <vector>
+
+#include "stand_in.hpp"
 
 namespace {
 
@@ -53,6 +59,31 @@ void replay() {
   if (restored.dataptrs_allocd.size() != 1 || !holds_ones(output)) std::abort();
 }
 
+size_t floats_to_write = 0;
+StandInKernel layer{"layer", [](float* data) { return std::fill_n(data, floats_to_write, 1), CUDA_SUCCESS; }};
+
+// Tensors of ever new sizes, until the engine has slept twice. From then on, the faulty twin leaves some unwritten.
+void train() {
+  const uint64_t warnings = gpucheck_counter("warnings");
+  std::vector<float> host(4096);
+  uint64_t slept = 0;
+  for (size_t step = 0, sleeps = 0; faulty ? gpucheck_counter("warnings") == warnings : sleeps < 4; ++step) {
+    std::array<void*, 12> tensors{};
+    size_t floats = 0;
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      floats = 64 + (step * 37 + i * 411) % 4000;
+      floats_to_write = faulty && sleeps >= 2 ? floats - 32 : floats;
+      void* argument = &(tensors[i] = pool::raw_alloc(4 * floats));
+      cuLaunchKernel(reinterpret_cast<CUfunction>(&layer), 1, 1, 1, 1, 1, 1, 0, nullptr, &argument, nullptr);
+    }
+    cuMemcpy(at(host.data()), at(tensors.back()), 4 * floats);
+    if (host[0] != 1 || (!faulty && host[floats - 1] != 1)) std::abort();
+    for (void* tensor : tensors) pool::raw_delete(tensor);
+    const uint64_t asleep = gpucheck_counter("asleep_microseconds");
+    if (std::exchange(slept, asleep) != asleep) ++sleeps;
+  }
+}
+
 }  // namespace
 
 int main(int /*count*/, char** arguments) {
@@ -63,5 +94,6 @@ int main(int /*count*/, char** arguments) {
   pool::init(1);
   replay();
   recycle();
+  train();
   pool::emptyCache();
 }

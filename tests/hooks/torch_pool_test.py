@@ -14,7 +14,7 @@ from pathlib import Path
 from reported import Reported
 
 COMMAND, DRIVER, CC, CXX, CUDA_INCLUDE, *TORCHES = sys.argv[1:]
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 
 
 def build(torch: Path, folder: Path) -> str:
@@ -25,7 +25,7 @@ def build(torch: Path, folder: Path) -> str:
     runtime = ["-shared", "-fPIC", f"-Wl,-soname,{cudart},--default-symver", f"{HERE}/torch_runtime.c"]
     subprocess.run([CC, *runtime, *common, "-o", folder / cudart], check=True)
     flags = ["-std=c++20", "-w", f"-D_GLIBCXX_USE_CXX11_ABI={has_new_strings:d}", f"-I{torch}/include"]
-    flags.append("-Wl,--no-as-needed,--allow-shlib-undefined")
+    flags += [f"-I{HERE.parents[1]}/sanitizer/include", "-Wl,--no-as-needed,--allow-shlib-undefined"]
     libraries = [f"{folder}/{cudart}", str(allocator), f"{torch}/lib/libc10.so"]
     subprocess.run([CXX, *flags, HERE / "torch_pool.cpp", *libraries, *common, "-o", folder / "subject"], check=True)
     return str(folder / "subject")
@@ -39,7 +39,8 @@ class TorchPool(unittest.TestCase):
                 fixed, faulty = (Reported(COMMAND, subject, twin) for twin in ("fixed", "faulty"))
                 self.assertEqual(fixed.checks, [], fixed.stderr)
                 self.assertIn("private pools", fixed.notes)
-                self.assertCountEqual(faulty.checks, ["bad-copy", "uninit-download", "use-after-free"], faulty.stderr)
+                expected = ["bad-copy", "uninit-download", "use-after-free", "uninit-download"]
+                self.assertCountEqual(faulty.checks, expected, faulty.stderr)
 
 
 if not TORCHES:
