@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -151,4 +152,22 @@ class Packages(unittest.TestCase):
         self.expect_fault("plain.c", command, LD_LIBRARY_PATH=OLD_GLIBC)
 
 
-unittest.main(verbosity=2)
+def passes_alone(name):
+    command = sys.executable, "-B", __file__, f"Packages.{name}"
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    print(done.stdout.decode(errors="replace"), flush=True)
+    return done.returncode == 0
+
+
+def run_side_by_side():
+    """Configuring, installing and linking keep only one core busy."""
+    with ThreadPoolExecutor(int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or os.cpu_count())) as pool:
+        results = list(pool.map(passes_alone, unittest.defaultTestLoader.getTestCaseNames(Packages)))
+    print(f"{results.count(True)} passed, {results.count(False)} failed")
+    return 0 if all(results) else 1
+
+
+if sys.argv[1:]:
+    unittest.main(verbosity=2)
+else:
+    sys.exit(run_side_by_side())
