@@ -37,6 +37,7 @@ file(GLOB readers "${root}/runtime/nn/io/*.cpp")
 list(FILTER readers EXCLUDE REGEX "checkpoint.cpp$")
 add_executable(reader_fuzzer reader_fuzzer.cpp ${readers} "${root}/runtime/nn/core/dataset.cpp"
                "${root}/runtime/nn/core/tensor.cpp")
+gpucheck_unite_folders(reader_fuzzer core io)
 target_include_directories(reader_fuzzer PRIVATE "${root}/runtime/nn" "${root}/runtime/nn/include")
 target_link_libraries(reader_fuzzer PRIVATE gpucheck::runtime fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_link_options(reader_fuzzer PRIVATE -fsanitize=fuzzer,address,undefined)
