@@ -20,6 +20,8 @@ endblock()
 
 if(PROJECT_IS_TOP_LEVEL AND GPUCHECK_BUILD_RUNTIME)
   add_subdirectory(runtime)
+  # Reports need only its lines, and describing its variables takes up to a third of its build time.
+  target_compile_options(gpucheck_nn PRIVATE "$<$<AND:$<CONFIG:RelWithDebInfo>,$<COMPILE_LANGUAGE:CXX>>:-g1>")
   add_subdirectory(tools)
 else()
   if(GPUCHECK_BUILD_RUNTIME)
