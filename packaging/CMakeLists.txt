@@ -38,6 +38,7 @@ install_printed(share/fish/vendor_completions.d/gpucheck.fish completion fish)
 install_printed(share/zsh/site-functions/_gpucheck completion zsh)
 install_printed(share/zsh/vendor-completions/_gpucheck completion zsh)  # where Debian's zsh looks
 
+install(FILES "${PROJECT_SOURCE_DIR}/tools/pytest/gpucheck_pytest.py" DESTINATION share/gpucheck/python)
 install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" DESTINATION share/doc/gpucheck)
 install(FILES "${PROJECT_SOURCE_DIR}/README.md" DESTINATION share/doc/gpucheck OPTIONAL)
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/docs" DESTINATION share/doc/gpucheck)

@@ -7,6 +7,7 @@ install(DIRECTORY "${PROJECT_BINARY_DIR}/licenses" DESTINATION share/doc/gpuchec
 set(summary "Finds unwritten memory, bad copies and wasted transfers in unmodified CUDA programs.")
 configure_file(wheel_metadata.in wheel/METADATA @ONLY)
 configure_file(wheel_tags.in wheel/WHEEL @ONLY)
+configure_file(wheel_entry_points.txt wheel/entry_points.txt COPYONLY)
 
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_PACKAGE_FILE_NAME gpucheck-${PROJECT_VERSION}-linux-x86_64)

@@ -24,7 +24,7 @@ constinit thread_local uint64_t previous_kernel = 0;
 constinit thread_local uint32_t calls_watched = 0;
 
 // Reading is cheaper than writing, for what two threads share.
-void raise(std::atomic<bool>& flag) {
+void set_flag(std::atomic<bool>& flag) {
   if (!flag) flag = true;
 }
 
@@ -52,8 +52,8 @@ void count_call(Engine& engine) {
     if (++calls_watched % kCallsPerTiming == 0) timed_since_ = Clock::now();
   } else if (kind != Kind::block) {
     if (kind != Kind::memset) state_.missed_launch.store(habit_->stack, kRelaxed);
-    raise(state_.has_missed_work);
-    raise(state_.needs_catch_up);
+    set_flag(state_.has_missed_work);
+    set_flag(state_.needs_catch_up);
   }
 }
 
@@ -69,7 +69,7 @@ void RoutineCall::watched(const Stack* stack) {
   // Without it, the host's accesses would look like races.
   if (state_.host_sharings != host_sharings_) habit.needs_engine = true;
   if (kind_ == Kind::kernel && !stack->is_stock()) {
-    raise(habit.is_own_kernel);
+    set_flag(habit.is_own_kernel);
     state_.own_launches.fetch_add(1, kRelaxed);
   }
   if (const bool is_young = habit.sightings < kSightingsCompared; is_young || stack->number > habit.newest_stack) {
@@ -83,7 +83,7 @@ void RoutineCall::watched(const Stack* stack) {
 
 void RoutineCall::needs_engine() {
   if (habit_ == nullptr) return;
-  raise(habit_->needs_engine);
+  set_flag(habit_->needs_engine);
   if (habit_->sightings < SiteTurn::kFreeChecks) ++habit_->sightings;
 }
 
@@ -91,7 +91,7 @@ void RoutineCall::allocate_block(Engine& engine, const Extent& block, Queue queu
   RoutineCall call(engine, Kind::block, address_of(queue.stream));
   if (call.is_slept()) {
     call.state_.blocks.with([&](BlockLog& log) { log.allocated({block.address, block.bytes(), call.habit_->stack}); });
-    return raise(call.state_.needs_catch_up);
+    return set_flag(call.state_.needs_catch_up);
   }
   const Stack* stack = engine.tell(BlockAllocating{block, queue, engine.stacks.capture()}).stack;
   call.bookkeeping_ends();
@@ -109,7 +109,7 @@ void RoutineCall::free_block(Engine& engine, Address block) {
     const Stack* stack = engine.stacks.capture();
     state.blocks.with([&](BlockLog& log) { log.freed(block, stack); });
   }
-  raise(state.needs_catch_up);
+  set_flag(state.needs_catch_up);
 }
 
 }  // namespace gpucheck

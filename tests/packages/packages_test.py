@@ -102,6 +102,11 @@ class Packages(unittest.TestCase):
         self.expect_working_project(self.prefix / "bin/gpucheck")
         self.assertIn(f"{self.prefix}/lib/python3", self.doctor()["tracer"]["message"])
 
+        self.call(self.prefix / "bin/python", "-m", "pip", "install", "pytest")
+        suite = self.folder / "test_plugin.py"
+        suite.write_text("import os\ndef test_id(): assert os.environ['GPUCHECK_TEST'].endswith('::test_id')\n")
+        self.call(self.prefix / "bin/gpucheck", self.prefix / "bin/pytest", suite)
+
     def test_fetch_content(self):
         repository = self.folder / "repository"
         for name in self.call("git", "-C", ROOT, "ls-files", "-z", "-co", "--exclude-standard").split("\0"):
