@@ -1,6 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
 project(gpucheck VERSION 0.1.0 DESCRIPTION "GPU memory and transfer debugger for CUDA programs" LANGUAGES C CXX)
 
+if(CMAKE_SYSTEM_PROCESSOR AND NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
+  message(FATAL_ERROR "gpucheck needs x86-64, not ${CMAKE_SYSTEM_PROCESSOR}: its hooks and its reading of stacks are "
+                      "written for that processor.")
+endif()
+
 option(GPUCHECK_BUILD_RUNTIME "Build the runtime and the training core, which need OpenBLAS and zlib" ON)
 include(CMakeDependentOption)
 cmake_dependent_option(GPUCHECK_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL} GPUCHECK_BUILD_RUNTIME OFF)

@@ -27,3 +27,7 @@ if(GPUCHECK_HAVE_CUDA)
   add_subdirectory(hooks)
 endif()
 add_subdirectory(sanitized)
+
+add_test(NAME other_processor COMMAND "${CMAKE_COMMAND}" --fresh -S "${PROJECT_SOURCE_DIR}" -G "${CMAKE_GENERATOR}"
+  -B "${CMAKE_CURRENT_BINARY_DIR}/other_processor" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64)
+set_tests_properties(other_processor PROPERTIES PASS_REGULAR_EXPRESSION "needs x86-64, not aarch64")
