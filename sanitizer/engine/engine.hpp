@@ -64,6 +64,13 @@ class Engine {
     return core_.with([&](Core& core) { return enter(core, none), read(std::as_const(core.model)); });
   }
 
+  // The same for the driver's own allocations. Sleep misses none of them, so the pools' blocks need no replay.
+  auto look_at_outer(auto&& read) {
+    return core_.with([&](const Core& core) {
+      return read([&](Address address) { return core.model.allocations.find_outer(address); });
+    });
+  }
+
   // What is on record at `address`, or nothing, also if the lock stayed busy for `limit`.
   std::optional<Allocation> try_find(Seconds limit, Address address, bool outer);
 

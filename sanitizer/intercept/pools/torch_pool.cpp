@@ -48,18 +48,18 @@ Queue queue_of(const TraceEntry& entry) {
   const Queue queue = cuda::queue_for(entry.stream);
   if (queue.backend != nullptr) return queue;
   // The thread of the backward pass allocates before it has made a context current.
-  const auto owner = [&](const Model& model) {
-    const AllocationPtr pool = model.allocations.find_outer(entry.address);
+  const auto owner = [&](auto find) {
+    const AllocationPtr pool = find(entry.address);
     return pool ? pool->backend : nullptr;
   };
-  return cuda::queue_for(entry.stream, the_engine().look(owner));
+  return cuda::queue_for(entry.stream, the_engine().look_at_outer(owner));
 }
 
 // A segment belongs to one pool for life, so it is a graph's once a capture has allocated in it.
 bool is_in_graphs_segment(const TraceEntry& entry) {
-  return the_engine().look([&](const Model& model) {
+  return the_engine().look_at_outer([&](auto find) {
     for (Address at = entry.address; at < entry.address + entry.bytes;) {
-      const AllocationPtr part = model.allocations.find_outer(at);
+      const AllocationPtr part = find(at);
       if (!part || part->has_graph_blocks || part->end() <= at) return part && part->has_graph_blocks;
       at = part->end();
     }
