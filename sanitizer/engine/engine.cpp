@@ -1,7 +1,6 @@
 #include "engine/engine.hpp"
 
 #include <chrono>
-#include <thread>
 #include <tuple>
 #include <utility>
 
@@ -133,9 +132,10 @@ void Engine::collect() {
 }
 
 void Engine::collect_all() {
-  const auto start = Clock::now();
-  for (collect(); lock_free.pending_probes != 0 && Clock::now() - start < WaitLimit::kLongest; collect())
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  poll_until(WaitLimit::kLongest, std::chrono::microseconds(200), [this] {
+    collect();
+    return lock_free.pending_probes == 0;
+  });
   // Another thread may still be reporting the last one.
   run([](const Core&) {});
 }

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <ctime>
+#include <thread>
 
 namespace gpucheck {
 
@@ -20,6 +21,14 @@ inline Clock::time_point coarse_now() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
   return Clock::time_point(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
+}
+
+// For what cannot wake its waiter, such as the GPU or another process. False if the time ran out.
+bool poll_until(Seconds limit, std::chrono::microseconds pause, auto&& holds) {
+  for (const auto start = Clock::now(); !holds(); std::this_thread::sleep_for(pause)) {
+    if (Clock::now() - start > limit) return false;
+  }
+  return true;
 }
 
 }  // namespace gpucheck

@@ -40,4 +40,15 @@ class Guarded {
   Value value_;
 };
 
+// The process's one `Value`. It outlives static destructors, and a forked child finds it unlocked.
+template <class Value>
+Guarded<Value>& process_wide() {
+  static auto* const guarded = [] {
+    const auto release = [] { process_wide<Value>().after_fork(); };
+    pthread_atfork([] { process_wide<Value>().before_fork(); }, release, release);
+    return new Guarded<Value>;
+  }();
+  return *guarded;
+}
+
 }  // namespace gpucheck

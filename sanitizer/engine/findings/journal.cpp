@@ -8,7 +8,6 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
-#include <thread>
 
 #include "engine/findings/journal_reader_process.hpp"
 #include "engine/findings/journal_records.hpp"
@@ -18,6 +17,7 @@ namespace {
 
 constexpr Seconds kReportLimit{5};    // the command may first have to read debug information
 constexpr Seconds kVerdictLimit{30};  // it must also have saved every report by then
+constexpr std::chrono::microseconds kReaderPause{500};
 
 bool write_all(int file, std::span<const char> bytes) {
   while (!bytes.empty()) {
@@ -44,14 +44,6 @@ void* map_new_file(const std::string& path, size_t bytes) {
   void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   close(file);
   return mapping == MAP_FAILED ? nullptr : mapping;
-}
-
-template <class Condition>
-bool wait_until(Seconds limit, Condition holds) {
-  for (const auto start = Clock::now(); !holds(); std::this_thread::sleep_for(std::chrono::microseconds(500))) {
-    if (Clock::now() - start > limit) return false;
-  }
-  return true;
 }
 
 void print(const std::string& text) { write_all(STDERR_FILENO, text); }
@@ -107,7 +99,8 @@ void Journal::append(const std::string& line, bool wait_until_reported) {
   bytes_ += line.size();
   // A reader that is dead or far behind is waited for once, not once a finding.
   if (!wait_until_reported || shared.journal_bytes_reported < unanswered_bytes_) return;
-  if (!wait_until(kReportLimit, [&] { return shared.journal_bytes_reported >= bytes_; })) unanswered_bytes_ = bytes_;
+  if (!poll_until(kReportLimit, kReaderPause, [&] { return shared.journal_bytes_reported >= bytes_; }))
+    unanswered_bytes_ = bytes_;
 }
 
 void Journal::finding(size_t id, const Finding& finding, bool held) {
@@ -173,7 +166,7 @@ int Journal::close(int status) {
   if (shared == nullptr) return status;
   append(line(records::kExit, status));
   if (!is_linked_root_) return status;
-  if (has_reader() && wait_until(kVerdictLimit, [&] { return shared->verdict != 0; })) {
+  if (has_reader() && poll_until(kVerdictLimit, kReaderPause, [&] { return shared->verdict != 0; })) {
     return status != 0 ? status : static_cast<int>(shared->verdict - 1);
   }
   const uint64_t errors = (*shared)[Counter::errors];

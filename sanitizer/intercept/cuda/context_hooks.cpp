@@ -25,8 +25,10 @@ CUresult end_context(Call& call, Context* context) {
   if (context == nullptr) return call.forward();
   Contexts::get().settle(*context);
   // Stream-ordered memory outlives its context, so what the quarantine holds of it must really be freed.
-  if (const ContextScope scope(context->handle()); call.engine.lock_free.has_quarantine)
+  if (call.engine.lock_free.has_quarantine) {
+    const ContextScope scope(context->handle());
     empty_quarantine(call.engine, *context);
+  }
   const CUresult status = call.forward();
   if (status == CUDA_SUCCESS) Contexts::get().destroyed(*context, call.stack());
   return status;

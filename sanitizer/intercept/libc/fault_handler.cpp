@@ -9,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include "engine/base/clock.hpp"
 #include "engine/base/hook_scope.hpp"
 #include "engine/base/real_symbols.hpp"
 #include "intercept/libc/roomy_stack.hpp"
@@ -45,23 +46,18 @@ constexpr Seconds kFaultLockLimit{6};
 constexpr Seconds kNestedLockLimit{0.1};
 
 // For another thread's report, which asks all threads for their stacks.
-constexpr int kReportLimitMilliseconds = 10000;
+constexpr Seconds kReportLimit{10};
 
 // For the thread that called a parallel routine to come to its own share of the work.
-constexpr int kCallerLimitMilliseconds = 500;
+constexpr Seconds kCallerLimit{0.5};
+
+constexpr std::chrono::milliseconds kThreadPause{1};
 
 bool was_write(const ucontext_t& context) { return (context.uc_mcontext.gregs[REG_ERR] & kPageFaultWasWrite) != 0; }
 
-bool wait_until(int milliseconds, auto is_done) {
-  for (; !is_done(); std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
-    if (milliseconds-- == 0) return false;
-  }
-  return true;
-}
-
 // A parallel loop faults in many threads at once. One reports, and the rest must not end the process before it has.
 void in_turn(auto action) {
-  if (!wait_until(kReportLimitMilliseconds, [] { return !reporting.exchange(true); })) return;
+  if (!poll_until(kReportLimit, kThreadPause, [] { return !reporting.exchange(true); })) return;
   action();
   reporting = false;
 }
@@ -113,7 +109,7 @@ bool report(Engine& engine, const Allocation& buffer, Address address, const uco
   in_turn([&] { is_done = report(engine, *buffer, address, context, true); });
   if (is_done) return;
   const auto is_reported = [&] { return last_reported == buffer->address; };
-  wait_until(kCallerLimitMilliseconds, is_reported);
+  poll_until(kCallerLimit, kThreadPause, is_reported);
   in_turn([&] { return is_reported() || report(engine, *buffer, address, context, false); });
 }
 

@@ -1,11 +1,10 @@
 // The extension's structures are spelled out, since older toolkits lack its header.
 #include "intercept/nvtx/memory.hpp"
 
-#include <pthread.h>
-
 #include <array>
 #include <unordered_map>
 
+#include "engine/base/guarded.hpp"
 #include "intercept/foreign.hpp"
 #include "intercept/nvtx/texts.hpp"
 #include "intercept/pools/described_heaps.hpp"
@@ -72,7 +71,6 @@ struct RegionName {
 };
 
 struct State {
-  std::mutex mutex;
   DescribedHeaps heaps{the_engine()};
   std::unordered_map<Handle, Address> other_tools_regions;  // ours are named by their addresses
   Address handles_made = 0;
@@ -83,20 +81,9 @@ struct State {
   }
 };
 
-State& state() {
-  static auto* const all = [] {
-    pthread_atfork([] { state().mutex.lock(); }, [] { state().mutex.unlock(); }, [] { state().mutex.unlock(); });
-    return new State;
-  }();
-  return *all;
-}
-
 void with_state(auto action) noexcept {
   const HookScope scope;
-  shielded([&] {
-    const std::lock_guard lock(state().mutex);
-    action(state());
-  });
+  shielded([&] { process_wide<State>().with(action); });
 }
 
 constinit std::array<std::atomic<intptr_t>, naming + 1> other_tools{};

@@ -1,10 +1,9 @@
 #include "intercept/nvtx/texts.hpp"
 
-#include <pthread.h>
-
 #include <cstring>
-#include <mutex>
 #include <unordered_map>
+
+#include "engine/base/guarded.hpp"
 
 namespace gpucheck::nvtx {
 namespace {
@@ -13,17 +12,8 @@ constexpr size_t kMaxNameBytes = 256;
 constexpr size_t kMaxHandles = 1 << 16;  // a program may register a new string on every step
 
 struct Handles {
-  std::mutex mutex;
   std::unordered_map<const void*, std::string> names;
 };
-
-Handles& handles() {
-  static auto* const all = [] {
-    pthread_atfork([] { handles().mutex.lock(); }, [] { handles().mutex.unlock(); }, [] { handles().mutex.unlock(); });
-    return new Handles;
-  }();
-  return *all;
-}
 
 }  // namespace
 
@@ -54,16 +44,18 @@ std::string text_of(const nvtxEventAttributes_t* event) {
 }
 
 bool remember_handle(const void* handle, std::string name) {
-  const std::lock_guard lock(handles().mutex);
-  if (handles().names.size() >= kMaxHandles) return false;
-  handles().names[handle] = std::move(name);
-  return true;
+  return process_wide<Handles>().with([&](Handles& handles) {
+    if (handles.names.size() >= kMaxHandles) return false;
+    handles.names[handle] = std::move(name);
+    return true;
+  });
 }
 
 std::string name_of_handle(const void* handle) {
-  const std::lock_guard lock(handles().mutex);
-  const auto known = handles().names.find(handle);
-  return known != handles().names.end() ? known->second : "";
+  return process_wide<Handles>().with([&](const Handles& handles) {
+    const auto known = handles.names.find(handle);
+    return known != handles.names.end() ? known->second : "";
+  });
 }
 
 }  // namespace gpucheck::nvtx
