@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace gpucheck::nn {
 
@@ -49,14 +50,19 @@ void Dataset::require_labels_below(size_t classes) const {
         fmt::format("the targets of {} are {} {}, but labels are int32 [{}]. Give each sample its class number.", name_,
                     to_string(targets_->type()), to_string(targets_->shape()), size()));
   }
-  const auto out_of_range = [&](int32_t label) { return label < 0 || static_cast<size_t>(label) >= classes; };
-  if (!out_of_range(lowest_label_) && !out_of_range(highest_label_)) return;
-  const std::vector<int32_t> labels = targets_->values<int32_t>();
+  detail::require_labels_within(*this, 0, classes);
+}
+
+void detail::require_labels_within(const Dataset& data, int32_t lowest, size_t classes) {
+  const auto out_of_range = [&](int32_t label) { return label < lowest || std::cmp_greater_equal(label, classes); };
+  if (!out_of_range(data.lowest_label_) && !out_of_range(data.highest_label_)) return;
+  const std::vector<int32_t> labels = data.targets().values<int32_t>();
   const auto stray = std::ranges::find_if(labels, out_of_range);
+  const size_t sample = static_cast<size_t>(stray - labels.begin()) / (labels.size() / data.size());
   throw Error(
       fmt::format("sample {} (from 0) of {} has the label {}, but the model's {} outputs allow 0 to {}. Mend the "
                   "label, or widen the last layer.",
-                  stray - labels.begin(), name_, *stray, classes, classes - 1));
+                  sample, data.name(), *stray, classes, classes - 1));
 }
 
 }  // namespace gpucheck::nn

@@ -78,12 +78,7 @@ void SequenceCrossEntropy::check(const Shape& output, const Dataset& data) const
                     "Give each step its class number, or -1 to ignore it.",
                     data.name(), to_string(targets.type()), to_string(targets.shape()), to_string(wanted)));
   }
-  if (const auto stray = detail::first_outside(targets, INT32_MIN, static_cast<double>(output[1] - 1))) {
-    throw Error(
-        fmt::format("sample {} (from 0) of {} has the label {}, but the model's {} outputs allow 0 to {}. Mend "
-                    "the label, or widen the last layer.",
-                    stray->sample, data.name(), stray->value, output[1], output[1] - 1));
-  }
+  detail::require_labels_within(data, INT32_MIN, output[1]);
 }
 
 void SequenceCrossEntropy::compute(const LossPass& pass) const { ops::sequence_cross_entropy(pass); }

@@ -15,7 +15,7 @@ Shape Conv2d::build(const Shape& input, LayerBuilder& builder) {
     throw Error(fmt::format("a sample {} has {} channels, but the layer expects {}. Build it as Conv2d({}, {}, {}).",
                             to_string(input), input[0], in_channels_, input[0], out_channels_, size_));
   }
-  Shape output{out_channels_, static_cast<size_t>(window_.out_height), static_cast<size_t>(window_.out_width)};
+  Shape output = detail::output_of(window_, out_channels_);
   patch_ = in_channels_ * size_ * size_;
   positions_ = output[1] * output[2];
 

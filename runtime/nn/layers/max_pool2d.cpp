@@ -5,7 +5,7 @@ namespace gpucheck::nn {
 
 Shape MaxPool2d::build(const Shape& input, LayerBuilder& builder) {
   window_ = detail::fit_window(input, size_, stride_, 0);
-  Shape output{input[0], static_cast<size_t>(window_.out_height), static_cast<size_t>(window_.out_width)};
+  Shape output = detail::output_of(window_, input[0]);
   winners_ = &builder.workspace("winners", output, ElementType::int32);
   return output;
 }

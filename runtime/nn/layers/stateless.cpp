@@ -76,7 +76,7 @@ void GELU::backward(const BackwardPass& pass) {
 
 Shape AvgPool2d::build(const Shape& input, LayerBuilder& /*builder*/) {
   window_ = detail::fit_window(input, size_, stride_, 0);
-  return {input[0], static_cast<size_t>(window_.out_height), static_cast<size_t>(window_.out_width)};
+  return detail::output_of(window_, input[0]);
 }
 
 void AvgPool2d::forward(const ForwardPass& pass) { ops::avg_pool(pass.output, pass.input, window_, pass.stream); }

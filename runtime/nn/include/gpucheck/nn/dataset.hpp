@@ -7,6 +7,12 @@
 
 namespace gpucheck::nn {
 
+class Dataset;
+namespace detail {
+// For int32 targets of any shape. Throws, naming the first sample at fault, unless lowest <= label < classes.
+void require_labels_within(const Dataset& data, int32_t lowest, size_t classes);
+}  // namespace detail
+
 // It never changes, and copies share the tensors.
 class Dataset {
  public:
@@ -24,6 +30,8 @@ class Dataset {
   void require_labels_below(size_t classes) const;
 
  private:
+  friend void detail::require_labels_within(const Dataset& data, int32_t lowest, size_t classes);
+
   std::shared_ptr<const Tensor> inputs_;
   std::shared_ptr<const Tensor> targets_;
   std::string name_;
