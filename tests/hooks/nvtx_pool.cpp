@@ -1,20 +1,19 @@
 // A pool that describes itself through NVTX's memory extension: faults with their correct twins, and correct programs
-// that look like faults. Without arguments it lists them, with what each is to be reported as.
-// Usage: nvtx_pool [NAME faulty|fixed]
+// that look like faults.
 #include <cuda.h>
 #include <nvtx3/nvToolsExtMem.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
 #include <string_view>
 #include <vector>
+
+#include "scenarios.hpp"
 
 namespace {
 
 constexpr size_t kArena = 1 << 16;
 constexpr size_t kBlock = 400;
-bool faulty = false;
 
 nvtxDomainHandle_t domain() { return nvtxDomainCreateA("arena"); }
 nvtxMemVirtualRangeDesc_t range(CUdeviceptr address, size_t bytes) { return {bytes, reinterpret_cast<void*>(address)}; }
@@ -206,13 +205,5 @@ const std::vector<Scenario> kScenarios = {
 }  // namespace
 
 int main(int count, char** arguments) {
-  for (const Scenario& scenario : kScenarios) {
-    if (count < 3) std::printf("%s %s\n", scenario.name.data(), scenario.check);
-    if (count < 3 || scenario.name != arguments[1]) continue;
-    faulty = std::string_view(arguments[2]) == "faulty";
-    CUcontext context = nullptr;
-    cuInit(0);
-    cuDevicePrimaryCtxRetain(&context, 0);
-    scenario.run(Memory());
-  }
+  list_or_run(count, arguments, kScenarios, [](const Scenario& scenario) { scenario.run(Memory()); });
 }

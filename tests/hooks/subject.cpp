@@ -1,21 +1,19 @@
-// Faults made through the driver's API, each with its correct twin. Without arguments it lists them, with what each is
-// to be reported as. Usage: subject [NAME faulty|fixed]
+// Faults made through the driver's API, each with its correct twin.
 #include <gpucheck/gpucheck.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
 #include <string_view>
 #include <vector>
 
+#include "scenarios.hpp"
 #include "stand_in.hpp"
 
 namespace {
 
 constexpr size_t kCount = 4096;
 constexpr size_t kBytes = kCount * sizeof(float);
-bool faulty = false;
 std::vector<float> host(kCount, 1);
 
 CUdeviceptr at(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
@@ -263,13 +261,5 @@ const Scenario kScenarios[] = {
 }  // namespace
 
 int main(int count, char** arguments) {
-  for (const Scenario& scenario : kScenarios) {
-    if (count < 3) std::printf("%s %s\n", scenario.name.data(), scenario.check);
-    if (count < 3 || scenario.name != arguments[1]) continue;
-    faulty = std::string_view(arguments[2]) == "faulty";
-    CUcontext context = nullptr;
-    cuInit(0);
-    cuDevicePrimaryCtxRetain(&context, 0);
-    scenario.run();
-  }
+  list_or_run(count, arguments, kScenarios, [](const Scenario& scenario) { scenario.run(); });
 }
