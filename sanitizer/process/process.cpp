@@ -138,7 +138,6 @@ void send_waiting_notes() {
   if (auto failure = python::read_frames_for(engine.stacks)) note_once_in_use(std::move(*failure));
   if (auto failure = nvtx::take_over(engine)) note_once_in_use(std::move(*failure));
   if (const char* test = std::getenv("GPUCHECK_TEST")) set_test(test);
-  engine.lock_free.may_close_managed = std::getenv("GPUCHECK_TEST_MANAGED") != nullptr;
   heap::start(engine.options.poison ? std::optional(engine.tags.host) : std::nullopt);
 }
 

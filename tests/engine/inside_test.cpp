@@ -9,7 +9,6 @@ using namespace engine_tests;
 using Line = std::source_location;
 
 constexpr uint32_t kBegin = 1024, kBytes = 512, kThreads = 64;
-constexpr const char* kBoth = "--checks=all,shared-race,bad-barrier";
 
 // One block, whose threads a test moves by hand. Each source line is one instruction.
 class Block {
@@ -47,7 +46,7 @@ class Block {
 };
 
 struct BlockRig : Rig {
-  explicit BlockRig(const std::string& options = kBoth) : Rig(options) {
+  explicit BlockRig(const std::string& options = "") : Rig(options) {
     inside = {{.is_modelled = true, .begin = kBegin, .end = kBegin + kBytes}, {1, 1, 1}, {16, 4, 1}};
   }
 
@@ -345,7 +344,7 @@ TEST_CASE_METHOD(BlockRig, "What is not modelled is counted, and not guessed at"
 TEST_CASE("The last block is always watched, and --trace=all watches all that fit", "[races]") {
   const bool wants_all = GENERATE(false, true);
   const uint32_t faulty = GENERATE(0, 98, 99);
-  BlockRig rig(std::string(kBoth) + (wants_all ? " --trace=all" : ""));
+  BlockRig rig(wants_all ? "--trace=all" : "");
   rig.inside.grid = {100, 1, 1};
   rig.run([&](Block& block) { block.index() == faulty ? exchange_without_barrier(block) : block.write(1, 8, 5); });
   if (wants_all || faulty != 98)
@@ -354,7 +353,7 @@ TEST_CASE("The last block is always watched, and --trace=all watches all that fi
 }
 
 TEST_CASE("With --trace=all, a grid that the tables cannot hold is counted", "[races]") {
-  BlockRig rig(std::string(kBoth) + " --trace=all");
+  BlockRig rig("--trace=all");
   rig.inside.grid = {5000, 1, 1};
   rig.run([](Block& block) { block.write(1, 8, 5); });
   CHECK(rig.unchecked() == 1);

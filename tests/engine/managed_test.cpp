@@ -9,7 +9,6 @@ class ManagedRig : public Rig {
   static constexpr size_t kLarge = 1 << 16;
 
   ManagedRig() : Rig("--checks=async-race") {
-    engine.lock_free.may_close_managed = true;
     queue = {&gpu, nullptr};
     values = allocate(kLarge, Space::managed);
     std::fill_n(values, kLarge, 1.0F);

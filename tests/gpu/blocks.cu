@@ -34,7 +34,6 @@ __global__ void reverse(float* data, bool waits) {
 }
 
 // expect: shared-race
-// options: --checks=all,shared-race,bad-barrier
 // findings: 1
 // says: "severity": "error"
 SCENARIO(tile_is_read_before_a_barrier) {
@@ -56,7 +55,6 @@ __global__ void rotate(float* data, int turns, bool waits_twice) {
 }
 
 // expect: shared-race
-// options: --checks=all,shared-race,bad-barrier
 SCENARIO(loop_refills_a_tile_that_is_still_read) {
   const float first = first_result(rotate, 1, 4, fixed);
   require(first == 4);
@@ -72,7 +70,6 @@ __global__ void swap_lanes(float* data) {
 
 // The fixed one's __syncwarp is compiled to a NOP.
 // expect: shared-race
-// options: --checks=all,shared-race,bad-barrier
 // says: (?=.*"severity": "warning").*"raced_at"
 SCENARIO(lanes_swap_without_syncwarp) {
   const float first = first_result(fixed ? swap_lanes<true> : swap_lanes<false>, 1);
@@ -89,7 +86,6 @@ __global__ void count_lanes(float* data, bool waits) {
 }
 
 // expect: shared-race
-// options: --checks=all,shared-race,bad-barrier
 SCENARIO(histogram_is_read_while_it_is_counted) {
   const float first = first_result(count_lanes, 1, fixed);
   require(first == 8);
@@ -106,7 +102,6 @@ __global__ void fetch_tile(float* data, bool waits_first) {
 }
 
 // expect: shared-race
-// options: --checks=all,shared-race,bad-barrier
 SCENARIO(copy_is_waited_for_after_the_barrier) {
   const float first = first_result(fetch_tile, 1, fixed);
   require(first == 2);
@@ -128,7 +123,6 @@ __global__ void hand_over(float* data, bool writes_first) {
 }
 
 // expect: shared-race
-// options: --checks=all,shared-race,bad-barrier
 SCENARIO(producer_arrives_before_it_writes) {
   const float first = first_result(hand_over, 1, fixed);
   require(first == 3);
@@ -144,7 +138,6 @@ __global__ void sum_head(float* data, int filled) {
 }
 
 // expect: uninit-read
-// options: --checks=all,shared-race,bad-barrier
 // says: shared memory
 SCENARIO(last_word_of_a_tile_is_never_written) {
   const float first = first_result(sum_head, 1, fixed ? 16 : 15);
@@ -161,7 +154,6 @@ __global__ void fill_dynamic(float* data, int shift) {
 }
 
 // expect: out-of-bounds
-// options: --checks=all,shared-race,bad-barrier
 // says: shared memory
 SCENARIO(dynamic_shared_memory_is_one_word_short) {
   const float first = first_result(fill_dynamic, 1, fixed ? 0 : 1);
@@ -178,7 +170,6 @@ __global__ void meet_twice(float* data, int early) {
 }
 
 // expect: bad-barrier
-// options: --checks=all,shared-race,bad-barrier
 // findings: 1
 SCENARIO(barrier_is_in_a_branch) {
   const float first = first_result(meet_twice, 1, fixed ? kWidth : 64);
@@ -194,7 +185,6 @@ __global__ void sync_some_lanes(float* data, unsigned mask) {
 }
 
 // expect: bad-barrier
-// options: --checks=all,shared-race,bad-barrier
 // says: Lane 16
 SCENARIO(mask_lacks_a_lane) {
   const float first = first_result(sync_some_lanes, 1, fixed ? 0x1FFFFU : 0xFFFFU);
@@ -293,7 +283,6 @@ __global__ void use_idioms(float* data, int count) {
 }
 
 // expect: clean
-// options: --checks=all,shared-race,bad-barrier
 SCENARIO(threads_are_ordered_in_every_way) {
   require(first_result(use_groups, 1) == 5);
   require(first_result(use_named_barriers, 1) == 3);

@@ -19,7 +19,6 @@ constexpr int kMany = 1 << 20;
 }  // namespace
 
 // expect: async-race
-// environment: GPUCHECK_TEST_MANAGED=1
 SCENARIO(result_is_read_before_the_wait) {
   const Managed result(1);
   fill<<<1, 1>>>(result, 2, 1);  // <- here
@@ -29,7 +28,6 @@ SCENARIO(result_is_read_before_the_wait) {
 }
 
 // expect: async-race
-// environment: GPUCHECK_TEST_MANAGED=1
 SCENARIO(input_is_refilled_before_the_wait) {
   const Managed in(kMany);
   const Array out(kMany);
@@ -41,7 +39,6 @@ SCENARIO(input_is_refilled_before_the_wait) {
 }
 
 // expect: clean
-// environment: GPUCHECK_TEST_MANAGED=1
 SCENARIO(host_and_kernel_take_a_half_each) {
   const Managed values(kMany);
   for (int step = 0; step < 20; ++step) {
@@ -52,7 +49,6 @@ SCENARIO(host_and_kernel_take_a_half_each) {
 }
 
 // expect: uninit-read
-// environment: GPUCHECK_TEST_MANAGED=1
 SCENARIO(host_sums_what_the_grid_left_out) {
   const Managed values(kMany);
   fill<<<(fixed ? kMany : kMany / 2) / kThreads, kThreads>>>(values, 1, kMany);

@@ -13,7 +13,6 @@ __global__ void stage_with_halo(float* data, int count) {
 }
 
 // expect: out-of-bounds
-// options: --checks=all,shared-race,bad-barrier
 // says: `tile` and `weights`
 SCENARIO(halo_runs_into_the_next_array) {
   const Array data;

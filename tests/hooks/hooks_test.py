@@ -9,7 +9,6 @@ import unittest
 from pathlib import Path
 
 COMMAND, SUBJECT = sys.argv[1:3]
-os.environ["GPUCHECK_TEST_MANAGED"] = "1"
 
 
 def findings_of(*arguments, options=()):

@@ -28,10 +28,7 @@ bool is_all(uint32_t tag, Address from, Address to) {
 
 void ManagedPages::on(const Allocated& allocated) {
   const Allocation& buffer = allocated.buffer;
-  if (buffer.space != Space::managed || !buffer.is_checked || !lock_free.may_close_managed ||
-      !events.wanted<ManagedRace, ManagedPoisonRead>()) {
-    return;
-  }
+  if (buffer.space != Space::managed || !buffer.is_checked || !events.wanted<ManagedRace, ManagedPoisonRead>()) return;
   const auto free =
       std::ranges::find_if(watched_, [](const Watched& each) { return each.closed.empty() && !each.is_live(); });
   if (free == watched_.end()) return reporter.note("The CPU's use of some managed buffers was not watched.");

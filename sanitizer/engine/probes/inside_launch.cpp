@@ -4,9 +4,8 @@
 
 namespace gpucheck {
 
-// The patches for this have not yet run on a GPU, so they go on only for those who ask.
 bool checks_inside(const Options& options) {
-  return options.names("shared-race"_check) || options.names("bad-barrier"_check);
+  return options.wants("shared-race"_check) || options.wants("bad-barrier"_check);
 }
 
 InsideLayout InsideShape::layout(bool wants_all_blocks) const {

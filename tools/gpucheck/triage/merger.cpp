@@ -51,10 +51,14 @@ int badness(const Outcome& outcome) {
 void move_root(Report& report, const std::string& root) {
   const std::string old_root = report.run.root + '/';
   if (root.empty() || report.run.root.empty() || report.run.root == root) return;
-  const auto move_frame = [&](Frame& frame) {
+  const auto move_paths = [&](Frame& frame) {
     for (std::string* path : {&frame.file, &frame.module}) {
       if (path->starts_with(old_root)) path->replace(0, old_root.size() - 1, root);
     }
+  };
+  const auto move_frame = [&](Frame& frame) {
+    move_paths(frame);
+    std::ranges::for_each(frame.compiled_from, move_paths);
   };
   for (Finding& finding : report.findings) {
     finding.for_each_stack([&](Stack& stack) { std::ranges::for_each(stack, move_frame); });

@@ -308,6 +308,7 @@ struct RedundantSync : Checker {
   void on(const Forked&) {
     last.reset();
     sites.clear();
+    unspent = {};
     calls_at.clear();
   }
 

@@ -1,4 +1,3 @@
-# options: --checks=all,shared-race,bad-barrier
 # Reductions, a scan, a pipelined product and a lock, which are the ways in which Triton uses shared memory and flags.
 import torch
 import triton
