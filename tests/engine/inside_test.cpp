@@ -70,9 +70,9 @@ void exchange_without_barrier(Block& block) {
   block.read(33, 8);
 }
 
-TEST_CASE("Blocks are watched only if a check for them is named, and never in a library's kernel", "[races]") {
-  CHECK_FALSE(BlockRig("").run(exchange_without_barrier));
-  CHECK_FALSE(BlockRig("--strict --checks=all").run(exchange_without_barrier));
+TEST_CASE("Blocks are watched only if a check for them is on, and never in a library's kernel", "[races]") {
+  CHECK(BlockRig("").run(exchange_without_barrier));
+  CHECK_FALSE(BlockRig("--checks=uninit-read").run(exchange_without_barrier));
   BlockRig barriers("--checks=bad-barrier");
   CHECK(barriers.run(exchange_without_barrier));
   CHECK(barriers.checks().empty());
