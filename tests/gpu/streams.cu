@@ -84,7 +84,10 @@ SCENARIO(product_runs_on_the_default_stream) {
 SCENARIO(result_of_a_long_loop_is_fetched_on_another_stream) {
   const Stream compute, copies;
   const Array x = ones();
-  for (int step = 0; step < 100; ++step) fill<<<kBlocks, kThreads, 0, compute>>>(x, 2, kCount);
+  for (int step = 0; step < 100; ++step) {
+    if (step == 50) ok(cudaStreamSynchronize(compute));  // so that the traced launches are not the ones that race
+    fill<<<kBlocks, kThreads, 0, compute>>>(x, 2, kCount);
+  }
   if (fixed) follow(copies, compute);
   std::vector<float> host(kCount);
   ok(cudaMemcpyAsync(host.data(), x, kBytes, cudaMemcpyDeviceToHost, copies));  // <- here
