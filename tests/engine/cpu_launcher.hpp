@@ -128,6 +128,7 @@ class CpuLauncher : public Launcher {
   }
 
   int runs = 0;
+  bool has_entry_patch = true;
   bool has_shared_memory = false;
   bool loops = true;
   FlagUse flags{false, false};
@@ -172,7 +173,8 @@ class CpuLauncher : public Launcher {
       Memory memory(launcher_.mapped_, traces_ ? &data_ : nullptr, false);
       memory.inside = traces_ ? launcher_.tables_.get() : nullptr;
       for (; memory.block < launcher_.blocks; ++memory.block) {
-        if (trace::runs_now(data_, {memory.block, 0, 0}, {launcher_.blocks, 1, 1}, true)) launcher_.kernel_(memory);
+        if (!launcher_.has_entry_patch || trace::runs_now(data_, {memory.block, 0, 0}, {launcher_.blocks, 1, 1}, true))
+          launcher_.kernel_(memory);
       }
     }
 

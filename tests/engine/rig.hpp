@@ -193,6 +193,7 @@ class Rig {
     launcher.has_shared_memory = has_shared_memory;
     launcher.blocks = splits ? blocks : 0;
     launcher.loops = has_loop;
+    launcher.has_entry_patch = has_entry_patch;
     launcher.inside_shape = inside;
     launcher.load_uses = load_uses;
     launcher.flags = flags;
@@ -256,6 +257,7 @@ class Rig {
   std::string kernel_name = "kernel";
   bool has_shared_memory = false;
   bool splits = false;
+  bool has_entry_patch = true;
   bool has_loop = true;
   InsideShape inside;
   cubin::Uses load_uses = cubin::kAllComputed;

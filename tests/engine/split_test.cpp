@@ -73,6 +73,13 @@ TEST_CASE("The longer its blocks, the fewer of them a first launch traces, and t
   CHECK((few.contains(0) && few.contains(kSplitBlocks - 1)));
 }
 
+TEST_CASE("No block runs twice if the patch that chooses blocks did not go on", "[launches]") {
+  SplitRig rig;
+  rig.has_entry_patch = false;
+  rig.launch_blocks({}, GENERATE(as<uint64_t>{}, 0, kShortBlock, kLongBlock), [](Memory&) {});
+  CHECK(rig.traced.size() == kSplitBlocks);
+}
+
 TEST_CASE("Strict options trace every block, and a kernel that cannot be split is counted", "[launches]") {
   const std::string options = GENERATE("--strict", "--trace=all", "");
   SplitRig rig(options);

@@ -29,6 +29,18 @@ SCENARIO(each_block_runs_once) {
   require_all(out, 1 + 3 * kSteps, kManyThreads);
 }
 
+__global__ void add_one_in_place(float* values) { values[thread_index()] += 1; }
+
+// The driver loads each kernel at its first launch, here into a module that has had other patches.
+// expect: clean
+SCENARIO(each_block_of_a_late_kernel_runs_once) {
+  const Array small = ones(), out = ones(kManyThreads);
+  for (int step = 0; step < 100; ++step) fill<<<kBlocks, kThreads>>>(small, 1, kCount);
+  ok(cudaDeviceSynchronize());
+  add_one_in_place<<<kManyBlocks, kThreads>>>(out);
+  require_all(out, 2, kManyThreads);
+}
+
 __global__ void add_sum(float* out, const float* in, const float* table, int stray_block) {
   const int stray = blockIdx.x == stray_block && threadIdx.x == 0 ? kManyThreads - thread_index() : 0;
   out[thread_index() + stray] = in[thread_index()] + long_sum(table);

@@ -30,8 +30,8 @@ BlockChoice SplitLaunch::sample() const {
 
 uint32_t SplitLaunch::affordable_ranks(const Sample& sampled) const {
   if (sampled.work == nullptr || std::ranges::any_of(sampled.regions, may_fail_elsewhere)) return BlockChoice::kRanks;
-  const double per_block = static_cast<double>(sampled.work->accesses()) /
-                           static_cast<double>(std::max<uint64_t>(sampled.work->sampled_blocks, 1));
+  const double per_block =
+      static_cast<double>(sampled.work->accesses()) / static_cast<double>(sampled.work->sampled_blocks);
   const uint64_t warps = round_up(shape_.threads_per_block, kWarpThreads) / kWarpThreads;
   if (per_block > std::min(kAccessesInARow * static_cast<double>(warps), kAccessesPerMultiprocessor))
     return sample().until;
@@ -41,7 +41,10 @@ uint32_t SplitLaunch::affordable_ranks(const Sample& sampled) const {
 }
 
 bool SplitLaunch::launch_the_rest() {
-  const uint32_t traced = affordable_ranks(wait_for_sample());
+  const Sample sampled = wait_for_sample();
+  // The corners are always counted. So no patch chose the blocks, all have run, and none may run again.
+  if (sampled.work != nullptr && sampled.work->sampled_blocks == 0) return sampled.work->accesses() == 0;
+  const uint32_t traced = affordable_ranks(sampled);
   if (traced > sample().until) launch(sample().until, traced);
   if (traced == BlockChoice::kRanks) return false;
   const bool is_partial = stop_tracing();
