@@ -129,6 +129,21 @@ SCENARIO(each_driver_launch) {
   }
 }
 
+// As PyCUDA ends its contexts.
+// expect: uninit-read
+SCENARIO(context_ends_with_its_last_user) {
+  Context& context = *new Context;
+  CUcontext same = nullptr;
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  ok(cuCtxAttach(&same, 0));
+  ok(cuCtxDetach(same));
+  const CUdeviceptr data = allocate(fixed);
+  context.increment(data);  // <- here
+  require_all(data, 1);
+  ok(cuMemFree(data));
+  ok(cuCtxDetach(context.handle));
+}
+
 // expect: bad-copy
 SCENARIO(driver_memsets_count_elements) {
   const Context context;

@@ -38,6 +38,21 @@ CUresult end_context(Call& call, Context* context) {
 
 CUresult destroy(Call& call, CUcontext handle) { return end_context(call, known_context(handle)); }
 
+// The oldest way counts a context's users, and PyCUDA ends its contexts so. Its maker is the first.
+struct ExtraUsers : std::map<CUcontext, int> {};
+
+CUresult attach(Call& call, CUcontext* handle, unsigned /*flags*/) {
+  const CUresult status = call.forward();
+  if (status == CUDA_SUCCESS) process_wide<ExtraUsers>().with([&](ExtraUsers& users) { ++users[*handle]; });
+  return status;
+}
+
+CUresult detach(Call& call, CUcontext handle) {
+  const bool is_last = process_wide<ExtraUsers>().with(
+      [&](ExtraUsers& users) { return users[handle]-- == 0 && users.erase(handle) != 0; });
+  return is_last ? destroy(call, handle) : call.forward();
+}
+
 CUresult reset_primary(Call& call, CUdevice device) { return end_context(call, primary_of(device)); }
 
 CUresult retain_primary(Call& call, CUcontext* handle, CUdevice device) {
@@ -98,6 +113,8 @@ CUresult get_global(Call& call, CUdeviceptr* address, size_t* bytes, void* /*mod
 }  // namespace
 
 GPUCHECK_HOOK("cuCtxDestroy", "_v2", 4000, destroy);
+GPUCHECK_HOOK("cuCtxAttach", "", 2000, attach);
+GPUCHECK_HOOK("cuCtxDetach", "", 2000, detach);
 GPUCHECK_HOOK("cuGreenCtxDestroy", "", 12040, destroy_green);
 GPUCHECK_HOOK("cuDevicePrimaryCtxRetain", "", 7000, retain_primary);
 GPUCHECK_HOOK("cuDevicePrimaryCtxRelease", "", 7000, release_primary);
