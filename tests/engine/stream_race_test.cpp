@@ -132,15 +132,27 @@ TEST_CASE_METHOD(RaceRig, "The default stream races with non-blocking streams on
 }
 
 TEST_CASE_METHOD(RaceRig, "A blocking upload from pageable memory may land after its call", "[races]") {
-  const std::string way = GENERATE("faulty", "waited", "pinned", "blocking stream", "another upload");
+  const std::string way = GENERATE("faulty", "waited", "pinned", "blocking stream", "another upload", "allocation",
+                                   "later work", "later work awaited", "wrong stream awaited");
   CAPTURE(way);
   float *table = zeros(), *other = zeros();
   send(here(), table, way == "pinned" ? pinned() : nullptr);
+  if (way == "allocation") allocate();
+  if (way.starts_with("later work")) write(here(), 1, other);
+  if (way.ends_with("awaited")) wait_for(1);
   if (way == "waited") wait_for(kLegacy);
   if (way == "another upload") send(here(), other);
   read(here(), way == "blocking stream" ? kBlocking : 0, table, kCount - 8);
-  REQUIRE(verdict() == race_if(way == "faulty"));
+  REQUIRE(verdict() == race_if(way == "faulty" || way == "later work" || way == "wrong stream awaited"));
   if (way == "faulty") CHECK(mentions(sink.findings.front().fix, "pageable"));
+}
+
+TEST_CASE_METHOD(RaceRig, "A library's upload of its own table is not the program's to wait for", "[races]") {
+  const Origin owner = GENERATE(Origin::vendor, Origin::program);
+  float* table = allocate(kCount, Space::device, site(1, owner));
+  send(site(2, Origin::vendor), table);
+  read(site(3), 0, table);
+  CHECK(verdict() == race_if(owner == Origin::program));
 }
 
 TEST_CASE_METHOD(RaceRig, "A copy between devices on the default stream is in order with both", "[races]") {

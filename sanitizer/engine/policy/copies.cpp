@@ -159,7 +159,7 @@ void Copies::queued(CopyPlan& plan) {
     events.publish(
         Waited{Waited::Kind::copy, copy.queue, plan.stack, {plan.call.end, plan.call.end}, copy.is_emulated});
     if (kind == Activity::pageable_uploads && plan.to.space() == Space::device)
-      plan.lands = model.order.issue(copy.queue);
+      plan.lands = streams_.upload_lands(copy.queue);
   } else if (plan.crosses() && plan.host_place().space() == Space::pinned && !copy.is_emulated &&
              !(plan.is_upload() && copy.reads_at_once)) {
     flights_.begin(plan);

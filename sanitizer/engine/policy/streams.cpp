@@ -22,10 +22,32 @@ const Order::Frontier& Streams::frontier_of(const Awaited& awaited) {
 void Streams::on(Waited& wait) {
   wait.frontier = &frontier_of(wait.awaited);
   model.order.host_waited(*wait.frontier);
+  if (work_after_landings_.tick != 0 && model.order.is_awaited(work_after_landings_)) take_uploads_as_landed();
   flights_.land(wait.stack);
   if (!wait.blocks() || wait.kind == Waited::Kind::copy) return;
   costs.waited(wait.stack, wait.call);
   summary_.save_if_due(wait.call.end);
+}
+
+Stamp Streams::upload_lands(Queue queue) {
+  const Stamp lands = model.order.issue(queue);
+  landings_.resize(std::max<size_t>(landings_.size(), lands.stream + 1));
+  landings_[lands.stream] = lands.tick;
+  work_after_landings_ = {};
+  return lands;
+}
+
+// CUDA does not promise it, but they are long there once the driver has allocated, or later work has been waited for.
+void Streams::take_uploads_as_landed() {
+  model.order.host_waited(landings_);
+  landings_.clear();
+  work_after_landings_ = {};
+}
+
+void Streams::on(const Allocated& allocated) {
+  const Allocator allocator = allocated.buffer.allocator;
+  if (allocator == Allocator::plain || allocator == Allocator::managed || allocator == Allocator::pinned)
+    take_uploads_as_landed();
 }
 
 void Streams::on(const StreamWaits& wait) {

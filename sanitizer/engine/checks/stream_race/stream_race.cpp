@@ -65,6 +65,8 @@ class StreamRace : Checker {
     if (joins_devices(plan)) return hidden_.wait_was_missed();
     if (plan.faulty || !model.streams_can_race()) return;
     const bool lands_later = plan.lands.tick != 0;
+    // As cuFFT sets up its tables. The program has no say in it.
+    if (lands_later && plan.stack->origin == Origin::vendor && !is_programs(*plan.to.allocation)) return;
     const Kind kind = plan.copy.is_memset  ? Kind::memset
                       : lands_later        ? Kind::blocking_upload
                       : plan.is_upload()   ? Kind::upload
@@ -162,6 +164,10 @@ class StreamRace : Checker {
       hidden_.wait_was_missed();
     return std::make_shared<StreamWork>(StreamWork{kind, hidden_.position_of(stamp), stack, "", "", queue.stream,
                                                    model.order.kind_of(stamp), reporter.launches()});
+  }
+
+  static bool is_programs(const Allocation& buffer) {
+    return buffer.allocated_at != nullptr && buffer.allocated_at->origin != Origin::vendor;
   }
 
   // On the default stream, such a copy is in order with all work of both devices.
