@@ -76,6 +76,7 @@ TEST_CASE("What goes on inside a kernel's blocks is known on every architecture"
     }
     if (kind == "computed") CHECK(idle_uses.empty());
     if (kind == "moved") CHECK(idle_uses == std::set{Use::moved});
+    if (kind == "optional") CHECK(idle_uses == std::set{Use::stored_if});
     if (kind == "selected") CHECK(idle_uses == std::set{Use::selected});
   }
   CHECK(kernels >= 12);

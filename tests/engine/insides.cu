@@ -88,6 +88,20 @@ __global__ void computed_larger(const float* in, float* out, int* place) {
   place[threadIdx.x] = is_larger ? 3 : 7;
 }
 
+#define SHUFFLED(name, shuffle, widest)                                                             \
+  __global__ void name(const float* in, float* out) {                                               \
+    __shared__ float tile[256];                                                                     \
+    staged(tile, in);                                                                               \
+    if (threadIdx.x >= 32) return;                                                                  \
+    float sum = tile[threadIdx.x];                                                                  \
+    for (int distance = 1; distance <= (widest); distance *= 2) sum += shuffle(~0U, sum, distance); \
+    out[threadIdx.x] = sum;                                                                         \
+  }
+SHUFFLED(computed_warp_sum, __shfl_down_sync, 16)
+SHUFFLED(computed_butterfly, __shfl_xor_sync, 16)
+SHUFFLED(optional_short_sum, __shfl_down_sync, 4)
+SHUFFLED(optional_scan, __shfl_up_sync, 16)
+
 __global__ void moved_reversal(const float* in, float* out) {
   __shared__ float tile[256];
   out[threadIdx.x] = staged(tile, in)[255 - threadIdx.x];

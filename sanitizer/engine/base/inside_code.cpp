@@ -14,6 +14,15 @@ constexpr int64_t kUseReach = 96;
 constexpr int kUseDepth = 2;
 constexpr int64_t kLongestSpin = 48;
 
+bool reduces_whole_warp(std::string_view code, int64_t from) {
+  for (int64_t at = from; at <= std::min(std::ssize(code) - kStep, from + kUseReach * kStep); at += kStep) {
+    const Instruction instruction(&code[at]);
+    if (instruction.may_shuffle_halves()) return true;
+    if (instruction.leaves_straight_code() || instruction.is_barrier()) break;
+  }
+  return false;
+}
+
 // Empty if nothing reads the register before the code branches. `guard` is the load's own predicate.
 std::optional<Use> use_of(std::string_view code, int64_t from, uint32_t value, uint32_t guard, int depth) {
   std::optional<Use> most;
@@ -27,6 +36,9 @@ std::optional<Use> use_of(std::string_view code, int64_t from, uint32_t value, u
       note(is_certain ? Use::moved : Use::stored_if);
     } else if (!instruction.reads(value)) {
       // It may still overwrite it.
+    } else if (instruction.shuffles() && !reduces_whole_warp(code, at)) {
+      // In a scan, or a reduction of a few lanes, the others may hold anything.
+      return Use::stored_if;
     } else if (!is_certain || instruction.selects()) {
       note(Use::selected);
     } else if (depth == 0 || !instruction.result() || instruction.is_access()) {

@@ -79,10 +79,17 @@ class Instruction {
   bool has_uniform_address() const { return (high_ >> 27 & 1) != 0; }
   bool is_uniform() const { return (opcode() >= 0x080 && opcode() < 0x100) || is(kSpecialToUniform); }
   bool is_access() const { return opcode() >= kGenericLoad && opcode() <= kAsyncCopy && !is(kShuffle); }
+  bool shuffles() const { return is(kShuffle); }
+  // Down or across by 16 lanes, or by a distance in a register: a step of a reduction over the whole warp.
+  bool may_shuffle_halves() const {
+    return shuffles() && (low_ >> 58 & 3) >= 2 && ((low_ >> 9 & 7) < 4 || (low_ >> 53 & 0x1F) == 16);
+  }
+  // To a slower copy of the code that follows, for a warp whose lanes have parted.
+  bool branches_if_diverged() const { return is(kBranch) && (low_ >> 32 & 3) == 2; }
   bool selects() const { return is(kSelect, kFloatSelect); }
   bool moves() const { return is(kMove) || (is(kMultiplyAdd) && first() == kZero); }
   bool leaves_straight_code() const {
-    return is(kBranch, kExit, kReturn, kAbsoluteCall, kRelativeCall) || jumps_anywhere();
+    return (is(kBranch, kExit, kReturn, kAbsoluteCall, kRelativeCall) && !branches_if_diverged()) || jumps_anywhere();
   }
   std::optional<uint32_t> stored_register() const {
     return is(kGenericStore, kGlobalStore, kLocalStore, kSharedStore) ? std::optional(second()) : std::nullopt;
@@ -98,6 +105,7 @@ class Instruction {
     const bool has_second = (low_ >> 9 & 7) == 1 && !is_access();
     const bool has_third = opcode() < 0x080;
     if (value != 0) return first() == value || (has_second && second() == value) || (has_third && third() == value);
+    if (shuffles()) return first() == 0;
     if (is(kMove)) return has_second && second() == 0;
     return has_third && opcode() >= kSelect &&
            (first() == 0 || (has_second && second() == 0) || (is(kFloatMultiplyAdd, kMultiplyAdd) && third() == 0));
