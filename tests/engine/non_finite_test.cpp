@@ -347,6 +347,23 @@ TEST_CASE_METHOD(NanRig, "A gradient that spoils the weights is named with its f
   CHECK(mentions(found.fix, "a gradient divides by 0"));
 }
 
+TEST_CASE_METHOD(NanRig, "A NaN of unknown cause is put down to divergence after an overflow in its step",
+                 "[launches]") {
+  const int overflows_at = GENERATE(5, 6);
+  float* weights = uploaded(ones_with(1));
+  for (int step = 1; step <= 7; ++step) {
+    map(1, "square", uploaded(ones_with(step == overflows_at ? 1e30F : 1)), [](float x) { return x * x; });
+    const float* x = uploaded(ones_with(step == 6 ? 0 : 1));
+    float* gradient = nullptr;
+    backward([&] { gradient = combine(2, "fused_backward", x, x, std::divides{}); });
+    combine(3, "sgd", weights, gradient, std::plus{}, weights);
+  }
+  const Finding& found = at_end();
+  CHECK(found.stack == site(2));
+  CHECK(mentions(found.fix, "diverged") == (overflows_at == 6));
+  CHECK((found.sites.at(0).second == site(1)) == (overflows_at == 6));
+}
+
 TEST_CASE("Late in a run, the finding gives the option that names the operation, or the one odd batch", "[launches]") {
   const auto train = [](NanRig& rig, float odd, int bad_steps) {
     for (int step = 0; step < 30; ++step) {

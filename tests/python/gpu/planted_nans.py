@@ -55,7 +55,7 @@ def execute(command, options):
 def innermost_line(places):
     """Of (file, line) pairs, innermost first, the first outside PyTorch: its place and its text."""
     for file, line in places:
-        if file.endswith(".py") and not re.search(r"/torch/|/torchinductor_|/concurrent/|/threading", file):
+        if file.endswith(".py") and not re.search(r"-packages/torch/|/torchinductor_|/concurrent/|/threading", file):
             return f"{Path(file).name}:{line}", linecache.getline(file, int(line)).strip()
     return "no line", ""
 

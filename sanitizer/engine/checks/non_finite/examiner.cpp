@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "engine/policy/budget.hpp"
+
 namespace gpucheck {
 namespace {
 
 // A device has room for some hundreds of unread answers, and the other checks need theirs.
 constexpr size_t kMaxUnread = 192;
+constexpr size_t kArraysOfOperation = 3;
 constexpr uint64_t kRunsToBeLongFinite = 8;
 
 bool is_in_reach(const Allocation& buffer, Queue queue) {
@@ -41,7 +44,7 @@ std::shared_ptr<Version> Examiner::new_version(const Allocation& buffer, std::sh
   return buffer.notes.get<std::shared_ptr<Version>>() = version;
 }
 
-uint64_t Examiner::examine(Deed deed, std::span<const Computed::Side> sides, Queue queue) {
+Seconds Examiner::examine(Deed deed, std::span<const Computed::Side> sides, Queue queue) {
   std::vector<Question> questions;
   const auto add_question = [&](const AllocationPtr& buffer, std::shared_ptr<Version> version, DataType type) {
     version->examined_as = type;
@@ -85,7 +88,7 @@ uint64_t Examiner::examine(Deed deed, std::span<const Computed::Side> sides, Que
   }
   if (questions.size() == about_inputs) {
     for (const Question& question : questions) question.version->examined_as.reset();
-    return 0;
+    return Budget::cost_of_job(0);
   }
 
   uint64_t bytes = 0;
@@ -94,7 +97,9 @@ uint64_t Examiner::examine(Deed deed, std::span<const Computed::Side> sides, Que
     const auto first = std::exchange(next, next + std::min<ptrdiff_t>(kMaxJobs, questions.end() - next));
     ask({std::make_move_iterator(first), std::make_move_iterator(next)}, inputs, queue);
   }
-  return bytes;
+  // A graph, or an optimizer's table of tensors, is as dear as the many operations that it stands for.
+  const size_t operations = (questions.size() - 1) / kArraysOfOperation;
+  return Budget::cost_of_job(bytes) + static_cast<double>(operations) * Budget::cost_of_job(0);
 }
 
 void Examiner::ask(std::vector<Question> questions, const SharedInputs& inputs, Queue queue) {
@@ -138,7 +143,14 @@ void Examiner::answer(const Question& question, const Census& census, std::span<
     blank.allocated_at = question.buffer->allocated_at;
     std::vector<Version::Input> all = question.earlier;
     all.insert(all.end(), inputs.begin(), inputs.end());
+    const bool follows_overflow = overflow_ && census.nans != 0 && overflow_->deed->moment.step() != 0 &&
+                                  overflow_->deed->moment.step() == version.deed->moment.step();
+    if (follows_overflow) blank.overflow_in_step = overflow_;
     version.resolve(census, all, blank);
+    if (finite_runs != 0 && census.nans == 0 && census.negative_infinities < census.infinities && version.infinity &&
+        version.infinity->deed == version.deed && !version.deed->only_places_values() && census.type != DataType::f16) {
+      overflow_ = version.infinity;
+    }
   }
   finite_runs = census.nans == 0 ? finite_runs + 1 : version.nan && version.nan->deed == version.deed ? 0 : finite_runs;
   on_answer_(version, question.buffer);

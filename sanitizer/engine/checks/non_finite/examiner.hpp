@@ -17,8 +17,8 @@ class Examiner {
 
   Examiner(const Checker& check, OnAnswer on_answer) : check_(check), on_answer_(std::move(on_answer)) {}
 
-  // Returns how many bytes it asked for.
-  uint64_t examine(Deed deed, std::span<const Computed::Side> sides, Queue queue);
+  // Returns what that is likely to cost.
+  Seconds examine(Deed deed, std::span<const Computed::Side> sides, Queue queue);
   // For one that is all of an upload, and was counted by the caller.
   void take(Deed deed, const AllocationPtr& buffer, const Census& census);
 
@@ -45,6 +45,7 @@ class Examiner {
   OnAnswer on_answer_;
   uint64_t epoch_ = 1;
   SiteTable<uint64_t> finite_runs_;
+  std::shared_ptr<const Birth> overflow_;  // the latest, from a place that had been finite
   std::deque<std::weak_ptr<ScanTicket>> tickets_;
 };
 

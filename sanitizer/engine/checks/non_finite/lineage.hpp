@@ -56,8 +56,9 @@ struct Birth {
   std::weak_ptr<const Allocation> holder;  // of those facts
   const Stack* allocated_at = nullptr;
   Census census;
-  std::shared_ptr<const Birth> infinity;  // that a NaN came of
-  bool is_certain = false;                // all its inputs were examined
+  std::shared_ptr<const Birth> infinity;          // that a NaN came of
+  std::shared_ptr<const Birth> overflow_in_step;  // for one that came of none: an earlier sign that all has diverged
+  bool is_certain = false;                        // all its inputs were examined
   bool is_of_poison = false;
   bool was_long_finite = false;
   mutable bool is_reported = false;

@@ -64,7 +64,7 @@ struct NonFinite : Checker {
   }
 
   void examine(Deed deed, std::span<const Computed::Side> sides, Queue queue) {
-    const Seconds cost = Budget::cost_of_job(examiner.examine(std::move(deed), sides, queue));
+    const Seconds cost = examiner.examine(std::move(deed), sides, queue);
     if (Budget::Turn turn; credit.has_credit()) credit.allows(turn, cost);
     if (!credit.has_credit()) stop_examining();
   }

@@ -38,6 +38,9 @@ std::string_view remedy_for(const Birth& cause) {
   }
   if (!is_nan && cause.census.type == DataType::f16)
     return "float16 overflows above 65,504. Compute this in float32 or bfloat16, or scale its inputs down.";
+  if (is_nan && !cause.infinity && cause.overflow_in_step)
+    return "other values of this step had already overflowed, so the weights have most likely diverged. Lower the "
+           "learning rate or clip the gradients.";
   if (!is_nan)
     return "the values have grown out of range. Subtract the maximum before an exponential; if weights diverged, lower "
            "the learning rate or clip the gradients.";
@@ -73,6 +76,8 @@ Finding tell_story(const Birth& nan, std::span<const Version::Stop> path, const 
     const bool is_named = line.module != nullptr && !line.module->path.empty();
     found.sites.emplace_back(is_named ? fmt::format("{}, in {}", text, line.module->path) : text, line.stack);
   };
+  if (const auto& overflow = cause.overflow_in_step; overflow && !cause.infinity)
+    add_stop(overflow->deed->line(), "earlier in the step, " + census_text(overflow->census));
   if (deed.moment.is_backward && deed.forward_at.stack != nullptr)
     add_stop(deed.forward_at, "the gradient goes back to this result of the forward pass");
   if (&cause != &nan) add_stop(deed.line(), census_text(cause.census));
