@@ -52,11 +52,18 @@ class Merging(Sandbox):
         for rank in range(1000):
             report["run"]["root"] = f"/builds/{rank % 7}"
             report["findings"][0]["stack"][0]["file"] = f"/builds/{rank % 7}/train.py"
+            report["findings"][0]["stack"][0]["compiled_from"] = [frame(3, file=f"/builds/{rank % 7}/model.py")]
             report["findings"][0]["processes"] = [{"pid": 9, "program": "train", "host": f"n{rank}", "rank": rank}]
             self.write(f"{rank}.json", json.dumps(report))
         self.gpucheck("report", "--json=all.json", *(f"{rank}.json" for rank in range(1000)))
         self.assertIn("train.py:10, 2,000 times on ranks 0-999\n", self.out)
         self.assertEqual(self.saved("all.json")["coverage"]["launches"], 5000)
+
+        report["findings"][0]["stack"][0]["line"] = 11
+        self.write("other.json", json.dumps(report))
+        self.gpucheck("report", "--json=both.json", "0.json", "other.json")
+        origins = [each["stack"][0]["compiled_from"][0]["file"] for each in self.saved("both.json")["findings"]]
+        self.assertEqual(origins, ["/builds/0/model.py"] * 2)
 
     def test_one_report_prints_as_its_run_did(self):
         self.check("", finding(notes=["A note."], allocated_at=[frame(2)]), {"type": "note", "text": "A gap."}, "kill")
