@@ -150,11 +150,14 @@ void Engine::collect_all() {
 std::optional<Allocation> Engine::try_find(Seconds limit, Address address, bool outer) {
   std::optional<Allocation> found;
   if (!lock_free.tracked.may_hold(address)) return found;
-  try_run(limit, [&](const Core& core) {
-    const AllocationMap& allocations = core.model.allocations;
-    if (const AllocationPtr buffer = outer ? allocations.find_outer(address) : allocations.find(address))
-      found = *buffer;
-  });
+  try_run(
+      limit,
+      [&](const Core& core) {
+        const AllocationMap& allocations = core.model.allocations;
+        if (const AllocationPtr buffer = outer ? allocations.find_outer(address) : allocations.find(address))
+          found = *buffer;
+      },
+      outer ? CatchUp::on_no_buffer() : CatchUp{});
   return found;
 }
 

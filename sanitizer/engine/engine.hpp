@@ -129,9 +129,9 @@ class Engine {
     if (lock_free.sleep.needs_catch_up) core.events.publish(catch_up);
   }
 
-  bool try_run(Seconds limit, auto&& plan) {
+  bool try_run(Seconds limit, auto&& plan, CatchUp catch_up = {}) {
     Probes::Requests requests;
-    const bool has_run = core_.try_with(limit, [&](Core& core) { enter(core, requests), plan(core); });
+    const bool has_run = core_.try_with(limit, [&](Core& core) { enter(core, requests, catch_up), plan(core); });
     if (!has_run) reporter.count(Counter::calls_unchecked);
     carry_out(requests);
     return has_run;

@@ -28,8 +28,9 @@ void set_flag(std::atomic<bool>& flag) {
   if (!flag) flag = true;
 }
 
-void count_call(Engine& engine) {
-  if (engine.lock_free.sleep.calls_left.fetch_sub(1, kRelaxed) == 1) engine.tell(WatchEnds{});
+void count_call(Engine& engine, int64_t weight = 1) {
+  const int64_t left = engine.lock_free.sleep.calls_left.fetch_sub(weight, kRelaxed);
+  if (left > 0 && left <= weight) engine.tell(WatchEnds{});
 }
 
 }  // namespace
@@ -61,7 +62,8 @@ void count_call(Engine& engine) {
 }
 
 void RoutineCall::count_cost() {
-  const Seconds cost = std::min<Seconds>(Clock::now() - *std::exchange(timed_since_, {}), kLongestBookkeeping);
+  const Seconds cost =
+      std::min<Seconds>((Clock::now() - *std::exchange(timed_since_, {})) / weight_, kLongestBookkeeping);
   const Seconds mean = state_.call_cost;
   state_.call_cost = mean + kWeightOfTiming * (cost - mean);
 }
@@ -81,7 +83,7 @@ void RoutineCall::watched(const Stack* stack) {
     habit.newest_stack = std::max(habit.newest_stack.load(), stack->number);
     if (is_young) ++habit.sightings;
   }
-  count_call(engine_);
+  count_call(engine_, weight_);
 }
 
 void RoutineCall::needs_engine() {

@@ -17,6 +17,9 @@ class RoutineCall {
   // For such a call: the inner frames that those with its key had in common.
   const Stack* usual_stack() const { return habit_->stack.load(std::memory_order_relaxed); }
 
+  // A launch with a table of pointers, as an optimizer's is, costs as much as many calls and counts so.
+  void has_pointers(size_t count) { weight_ = 1 + static_cast<int64_t>(count / kPointersPerCall); }
+
   // Otherwise call these, just before the driver gets it and once the engine has dealt with it.
   void bookkeeping_ends() {
     if (timed_since_) count_cost();
@@ -33,6 +36,8 @@ class RoutineCall {
   static void free_block(Engine& engine, Address block);
 
  private:
+  static constexpr size_t kPointersPerCall = 8;
+
   void count_cost();
 
   Engine& engine_;
@@ -40,6 +45,7 @@ class RoutineCall {
   Kind kind_;
   Habit* habit_ = nullptr;
   bool is_slept_ = false;
+  int64_t weight_ = 1;
   uint64_t host_sharings_ = 0;
   uint64_t own_temporaries_met_ = 0;
   std::optional<Clock::time_point> timed_since_;

@@ -49,6 +49,7 @@ class SleepRig : public StreamRig {
       CpuLauncher(kernel, {0, UINT64_MAX}, tags, false).run();
       return void(++slept);
     }
+    call.has_pointers(pointers.size());
     call.bookkeeping_ends();
     launch(stack, pointers, kernel);
     call.watched(stack);
@@ -110,6 +111,16 @@ TEST_CASE("A short program is never slept through, and a long one is, with true 
   CHECK(rig.count(Counter::frees) == kFirstSteps + kLaterSteps);
   CHECK(rig.count(Counter::asleep_microseconds) > 0);
   CHECK(rig.count(Counter::asleep_microseconds) < rig.count(Counter::steady_microseconds));
+}
+
+TEST_CASE("A launch with a table of pointers uses a watch up as fast as many calls", "[sleep]") {
+  SleepRig rig;
+  const std::vector<const void*> table(56, rig.total);
+  const auto step = [&] { rig.routine(rig.site(1, Origin::framework), table, [](Memory&) {}); };
+  rig.repeat(SleepState::kFirstWatchCalls / 8, step);
+  CHECK(rig.slept == 0);
+  rig.repeat(Sleep::kDrowsyCalls / 8 + 5, step);
+  CHECK(rig.slept == 5);
 }
 
 TEST_CASE("Options that need every launch rule sleep out", "[sleep]") {

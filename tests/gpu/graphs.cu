@@ -149,6 +149,25 @@ SCENARIO(node_update_brings_short_output) {
   require_all(replacement, 2);
 }
 
+// So many launches that the engine sleeps through some, and has to read the node when it wakes.
+// expect: uninit-read
+SCENARIO(graph_is_updated_on_every_step) {
+  constexpr int kSteps = 80000;
+  const Stream stream;
+  const Array even = ones(), odd = ones();
+  Graph graph;
+  const cudaGraphNode_t node = add_node(graph, {even, odd});
+  const auto step = [&](const AddOne& call) {
+    ok(cudaGraphExecKernelNodeSetParams(graph.exec(), node, &call.node));
+    graph.launch(stream);  // <- here
+  };
+  for (int i = 0; i < kSteps; ++i) step(i % 2 == 0 ? AddOne{even, odd} : AddOne{odd, even});
+  require_all(odd, 1 + kSteps);
+  const Array late = ones_if_fixed();
+  step({even, late});
+  require_all(even, 2);
+}
+
 // expect: uninit-read
 SCENARIO(disabled_node_leaves_input_unwritten) {
   const Stream stream;

@@ -112,13 +112,23 @@ std::optional<size_t> GraphModel::index_of(CUgraphNode original) {
   return found != indices_.end() ? std::optional(found->second) : std::nullopt;
 }
 
-void GraphModel::update_node(CUgraphNode original, const std::function<CUresult(CUgraphNode)>& apply) {
+void GraphModel::update_node(CUgraphNode original, CUfunction kernel,
+                             const std::function<CUresult(CUgraphNode)>& apply) {
   const std::optional<size_t> index = index_of(original);
   if (!index || !indices_hold_ || clone_ == nullptr || apply(nodes_[*index].in_clone) != CUDA_SUCCESS) return retire();
   Node& node = nodes_[*index];
-  node.work = {};
-  read_node(node.in_clone, node.work);
+  const bool keeps_kernel =
+      kernel != nullptr && node.work.kernels.size() == 1 && node.work.kernels[0] == &context.kernels.find(kernel);
+  change_ = std::max(change_, keeps_kernel ? Change::arguments : Change::more);
+  node.is_unread = keeps_kernel && engine_.lock_free.sleep.is_asleep();
+  if (!node.is_unread) read_again(node);
   work_.reset();
+}
+
+void GraphModel::read_again(Node& node) {
+  node.work = {};
+  node.is_unread = false;
+  read_node(node.in_clone, node.work);
 }
 
 void GraphModel::enable_node(CUgraphNode original, bool enabled) {
@@ -127,6 +137,7 @@ void GraphModel::enable_node(CUgraphNode original, bool enabled) {
   if (!index) disabled_.clear();
   if (index && *index < disabled_.size()) disabled_[*index] = !enabled;
   if (!index || !indices_hold_) retire();
+  change_ = Change::more;
   work_.reset();
 }
 
@@ -137,6 +148,7 @@ void GraphModel::give_up_twin() {
 void GraphModel::retire() {
   give_up_twin();
   is_known_ = false;
+  change_ = Change::more;
   work_.reset();
 }
 
@@ -206,10 +218,12 @@ void GraphModel::hold(Work& work, std::span<const Arguments::Pointer> pointers, 
 
 const GraphModel::Work& GraphModel::work() {
   if (work_) return *work_;
+  const ContextScope scope(context.handle());
   Work& all = work_.emplace(Work{});
   all.is_complete = is_known_;
   identity = 0;
   for (size_t i = 0; is_known_ && i < nodes_.size(); ++i) {
+    if (nodes_[i].is_unread) read_again(nodes_[i]);
     const Work& part = nodes_[i].work;
     all.is_complete &= part.is_complete;
     all.deals_with_host |= part.deals_with_host;

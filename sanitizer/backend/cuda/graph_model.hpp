@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "backend/cuda/context.hpp"
@@ -40,11 +41,15 @@ class GraphModel {
   GraphModel& operator=(const GraphModel&) = delete;
 
   void update(CUgraph graph);
-  // `apply` makes the same change to the clone's node.
-  void update_node(CUgraphNode original, const std::function<CUresult(CUgraphNode)>& apply);
+  // `apply` makes the same change to the clone's node. `kernel` is what a kernel's node runs from now on.
+  void update_node(CUgraphNode original, CUfunction kernel, const std::function<CUresult(CUgraphNode)>& apply);
   void enable_node(CUgraphNode original, bool enabled);
   // After this, nothing is known about the graph.
   void retire();
+
+  // What has changed since the last launch. XLA gives its kernels new arguments on every step.
+  enum class Change { none, arguments, more };
+  Change take_change() { return std::exchange(change_, Change::none); }
 
   const Work& work();
   bool has_twin() const { return clone_ != nullptr; }
@@ -62,9 +67,11 @@ class GraphModel {
   struct Node {
     CUgraphNode in_clone = nullptr;
     Work work;
+    bool is_unread = false;  // it got new arguments while the engine slept
   };
 
   void adopt(CUgraph graph, const std::vector<CUgraphNode>& nodes);
+  void read_again(Node& node);
   void read_node(CUgraphNode node, Work& work, int depth = 0);
   void hold(Work& work, std::span<const Arguments::Pointer> pointers, const Kernel& kernel, const Stack* captured_at);
   void add_copy(Work& work, const Copy& copy, const Stack* captured_at);
@@ -77,6 +84,7 @@ class GraphModel {
   CUevent twin_ended_ = nullptr;
   uint64_t shape_ = 0;
   int branch_searches_ = 0;
+  Change change_ = Change::more;
   bool is_known_ = true;
   bool indices_hold_ = true;
   std::unordered_map<CUgraphNode, size_t> indices_;  // by the nodes of the graph that was instantiated

@@ -159,8 +159,8 @@ CUresult create_texture(Call& call, CUtexObject* /*texture*/, const CUDA_RESOURC
 
 // The program must see the size that it asked for.
 void hide_red_zone(Call& call, Address address, size_t* bytes) {
-  call.engine.look([&](const Model& model) {
-    const AllocationPtr buffer = model.allocations.find_outer(address);
+  call.engine.look_at_outer([&](auto find) {
+    const AllocationPtr buffer = find(address);
     if (bytes != nullptr && buffer && buffer->is_live() && *bytes == buffer->bytes + buffer->red_zone)
       *bytes = buffer->bytes;
   });

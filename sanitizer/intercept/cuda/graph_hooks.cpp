@@ -1,6 +1,7 @@
 // Stream capture, and the life of an executable graph.
 #include "backend/cuda/graph_model.hpp"
 #include "backend/cuda/waiting.hpp"
+#include "engine/routine_call.hpp"
 #include "intercept/cuda/work_logging.hpp"
 #include "intercept/pools/captures.hpp"
 
@@ -120,10 +121,16 @@ CUresult update(Call& call, CUgraphExec exec, CUgraph graph, Rest... /*unused*/)
   });
 }
 
+CUfunction kernel_of(const CUDA_KERNEL_NODE_PARAMS* call) {
+  return call->func != nullptr ? call->func : reinterpret_cast<CUfunction>(call->kern);
+}
+CUfunction kernel_of(const void* /*parameters*/) { return nullptr; }
+
 template <auto kSetOnClone, class Parameters, class... Context>
 CUresult set_node(Call& call, CUgraphExec exec, CUgraphNode node, Parameters parameters, Context... /*unused*/) {
   return update_with(call, exec, [&](GraphModel& model) {
-    model.update_node(node, [&](CUgraphNode in_clone) { return (driver().*kSetOnClone)(in_clone, parameters); });
+    model.update_node(node, kernel_of(parameters),
+                      [&](CUgraphNode in_clone) { return (driver().*kSetOnClone)(in_clone, parameters); });
   });
 }
 
@@ -212,6 +219,56 @@ class GraphLauncher : public Launcher {
   Queue queue_;
 };
 
+CUresult launch_watched(Call& call, GraphModel& model, Queue queue, std::optional<RoutineCall>& routine) {
+  Engine& engine = call.engine;
+  const GraphModel::Work& work = model.work();
+  const bool is_new = !std::exchange(work.was_launched, true);
+  const Queue last = std::exchange(model.last_queue, queue);
+  if (is_new || last.backend != queue.backend || last.stream != queue.stream || queue.stream == CU_STREAM_PER_THREAD)
+    engine.tell(GraphLaunching{queue, call.stack(), model.last_launch, is_new ? work.branches.get() : nullptr});
+  if (work.deals_with_host || !work.is_complete) engine.tell(HostWork{HostWork::Kind::graph, queue});
+  std::vector<CopyPlan> plans;
+  for (Copy copy : work.copies) {
+    copy.queue = queue;
+    copy.in_graph = true;
+    plans.push_back(engine.plan_copy(copy, call.stack()));
+  }
+  GraphLauncher launcher(call, model, queue);
+  const uint64_t identity = model.identity + launcher.review_holdings();
+  if (work.kernels.empty() && work.is_complete) {
+    launcher.run();
+  } else {
+    engine.launch({pointer_to(identity), "", work.blocks, work.threads / std::max<uint64_t>(work.blocks, 1),
+                   work.arguments, queue, true, work.branches.get()},
+                  launcher, call.stack());
+  }
+  const CUresult status = launcher.status;
+  for (CopyPlan& plan : plans) {
+    if (status != CUDA_SUCCESS) break;
+    engine.copy_begins(plan);
+    engine.copy_queued(plan);
+  }
+  engine.tell(GraphLaunched{queue, call.stack(), work.flags.may_signal, model.last_launch});
+  if (!routine) return status;
+  routine->has_pointers(work.arguments.pointers.size());
+  const bool needs_engine = work.deals_with_host || !work.is_complete || work.flags.may_signal ||
+                            std::ranges::any_of(plans, &CopyPlan::crosses);
+  needs_engine ? routine->needs_engine() : routine->watched(call.stack());
+  return status;
+}
+
+// To follow a graph's new arguments on every step costs as much as its kernels would, so that may be slept through.
+CUresult launch_known(Call& call, GraphModel& model, Queue queue) {
+  const std::lock_guard lock(model.mutex);
+  std::optional<RoutineCall> routine;
+  if (model.take_change() == GraphModel::Change::arguments)
+    routine.emplace(call.engine, RoutineCall::Kind::kernel, mix(model.identity, address_of(queue.stream)));
+  if (!routine || !routine->is_slept()) return launch_watched(call, model, queue, routine);
+  call.engine.lock_free.sleep.missed_work_on(queue.stream == CU_STREAM_LEGACY);
+  call.engine.reporter.count_launch(Counter::launches_skipped);
+  return forward_unpatched(call);
+}
+
 CUresult launch_graph(Call& call, CUgraphExec exec, CUstream stream) {
   Engine& engine = use_engine();
   const Queue queue = queue_for(call.stream(stream));
@@ -229,35 +286,7 @@ CUresult launch_graph(Call& call, CUgraphExec exec, CUstream stream) {
     engine.tell(HostWork{HostWork::Kind::graph, queue});
     status = forward_unpatched(call);
   } else {
-    const std::lock_guard lock(model->mutex);
-    const GraphModel::Work& work = model->work();
-    const bool is_new = !std::exchange(work.was_launched, true);
-    const Queue last = std::exchange(model->last_queue, queue);
-    if (is_new || last.backend != queue.backend || last.stream != queue.stream || queue.stream == CU_STREAM_PER_THREAD)
-      engine.tell(GraphLaunching{queue, call.stack(), model->last_launch, is_new ? work.branches.get() : nullptr});
-    if (work.deals_with_host || !work.is_complete) engine.tell(HostWork{HostWork::Kind::graph, queue});
-    std::vector<CopyPlan> plans;
-    for (Copy copy : work.copies) {
-      copy.queue = queue;
-      copy.in_graph = true;
-      plans.push_back(engine.plan_copy(copy, call.stack()));
-    }
-    GraphLauncher launcher(call, *model, queue);
-    const uint64_t identity = model->identity + launcher.review_holdings();
-    if (work.kernels.empty() && work.is_complete) {
-      launcher.run();
-    } else {
-      engine.launch({pointer_to(identity), "", work.blocks, work.threads / std::max<uint64_t>(work.blocks, 1),
-                     work.arguments, queue, true, work.branches.get()},
-                    launcher, call.stack());
-    }
-    status = launcher.status;
-    for (CopyPlan& plan : plans) {
-      if (status != CUDA_SUCCESS) break;
-      engine.copy_begins(plan);
-      engine.copy_queued(plan);
-    }
-    engine.tell(GraphLaunched{queue, call.stack(), work.flags.may_signal, model->last_launch});
+    status = launch_known(call, *model, queue);
   }
   if (status == CUDA_SUCCESS) entry.log();
   if (Call::is_own_failure(status)) engine.tell(call.failure(Failure::Kind::launch, status));

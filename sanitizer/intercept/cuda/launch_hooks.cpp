@@ -190,6 +190,7 @@ class KernelCall {
   CUresult watched() {
     Arguments arguments;
     kernel_.read_arguments(launcher_.values, extra_, arguments);
+    launcher_.routine->has_pointers(arguments.pointers.size());
     launcher_.care = call_.engine.trials.launching(*call_.stack(), kernel_.kind);
     // Taking patches off waits for the device, which cannot be done behind this kernel.
     if (kernel_.kind == KernelKind::tuner_delay) static_cast<Context*>(queue_.backend)->tracer.exclude_tracing();
