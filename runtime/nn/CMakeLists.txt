@@ -3,10 +3,10 @@ find_package(ZLIB REQUIRED)
 add_library(gpucheck_nn STATIC
   core/builder.cpp core/chain.cpp core/dataset.cpp core/losses.cpp core/nan_watch.cpp core/network.cpp
   core/sequential.cpp core/tensor.cpp core/value_range.cpp
-  layers/attention.cpp layers/attention_core.cpp layers/batch_norm.cpp layers/conv2d.cpp layers/dense.cpp
-  layers/embedding.cpp layers/layer_norm.cpp layers/masking.cpp layers/max_pool2d.cpp layers/recurrent.cpp
-  layers/requirements.cpp layers/residual.cpp layers/sandwich.cpp layers/stateless.cpp layers/transformer_block.cpp
-  layers/window.cpp
+  layers/attention.cpp layers/attention_core.cpp layers/batch_norm.cpp layers/conv2d.cpp layers/convolution_run.cpp
+  layers/dense.cpp layers/embedding.cpp layers/layer_norm.cpp layers/masking.cpp layers/max_pool2d.cpp
+  layers/recurrent.cpp layers/requirements.cpp layers/residual.cpp layers/sandwich.cpp layers/stateless.cpp
+  layers/transformer_block.cpp layers/window.cpp
   train/batch.cpp train/evaluate.cpp train/host_feed.cpp train/parity.cpp train/progress_line.cpp train/trainer.cpp
   train/updater.cpp
   io/atomic_file.cpp io/cell.cpp io/checkpoint.cpp io/column_index.cpp io/column_numbers.cpp io/csv.cpp
@@ -17,7 +17,7 @@ gpucheck_unite_folders(gpucheck_nn core io layers train)
 add_library(gpucheck::nn ALIAS gpucheck_nn)
 gpucheck_kernel_sources(gpucheck_nn ops/ops.cu)
 if(GPUCHECK_HAVE_CUDA)
-  gpucheck_kernel_sources(gpucheck_nn tiles/tiles.cu)
+  gpucheck_kernel_sources(gpucheck_nn tiles/tiles.cu pixels/pixels.cu)
   target_sources(gpucheck_nn PRIVATE tiles/cudnn.cpp)
   target_link_libraries(gpucheck_nn PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
   # Its instructions exist on Hopper alone, and it runs only there.
@@ -28,7 +28,7 @@ if(GPUCHECK_HAVE_CUDA)
   target_link_libraries(gpucheck_nn_hopper PRIVATE gpucheck::runtime)
   target_sources(gpucheck_nn PRIVATE $<TARGET_OBJECTS:gpucheck_nn_hopper>)
 else()
-  target_sources(gpucheck_nn PRIVATE tiles/absent.cpp)
+  target_sources(gpucheck_nn PRIVATE tiles/absent.cpp pixels/absent.cpp)
 endif()
 target_include_directories(gpucheck_nn PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" PRIVATE .)
 target_link_libraries(gpucheck_nn PUBLIC gpucheck::runtime PRIVATE fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB)

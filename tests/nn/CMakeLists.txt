@@ -1,9 +1,9 @@
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 find_package(ZLIB REQUIRED)
 
-add_executable(nn_tests deep_test.cpp layer_contract_test.cpp learning_test.cpp pytorch_test.cpp readers_test.cpp
-  tiles_test.cpp trainer_options_test.cpp training_test.cpp)
-set_target_properties(nn_tests PROPERTIES UNITY_BUILD ON)  # Catch2 is then parsed once.
+add_executable(nn_tests convolution_run_test.cpp deep_test.cpp layer_contract_test.cpp learning_test.cpp
+  pytorch_test.cpp readers_test.cpp tiles_test.cpp trainer_options_test.cpp training_test.cpp)
+set_target_properties(nn_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)  # Catch2 is then parsed once.
 target_include_directories(nn_tests PRIVATE "${PROJECT_SOURCE_DIR}/runtime/nn")
 target_compile_definitions(nn_tests PRIVATE PYTORCH_STEPS="${CMAKE_CURRENT_SOURCE_DIR}/pytorch_steps.safetensors")
 target_link_libraries(nn_tests PRIVATE gpucheck::nn gpucheck_test_main ZLIB::ZLIB)

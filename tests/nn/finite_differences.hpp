@@ -13,13 +13,14 @@ inline void check_gradients(Sequential& model, const Loss& loss, const Dataset& 
     double error = 0;
     double norm = 0;
     for (size_t i = 0; i < weights.size(); i += weights.size() / 12 + 1) {
+      const View<float> moved = parameter->value.view<float>().subview(i, 1);
       const auto loss_at = [&](float weight) {
-        fill(parameter->value.view<float>().subview(i, 1), weight, model.stream());
+        fill(moved, weight, model.stream());
         return compute_gradients(model, loss, data).loss;
       };
       constexpr float kStep = 1e-3F;
       const double slope = (loss_at(weights[i] + kStep) - loss_at(weights[i] - kStep)) / (2 * kStep);
-      loss_at(weights[i]);
+      fill(moved, weights[i], model.stream());
       error += std::pow(slope - gradient[i], 2);
       norm += std::pow(slope, 2);
     }

@@ -1,29 +1,7 @@
 // The shapes that a GPU gives to its tiled kernels, and the blocks that run as a whole, against their references.
-#include "core/shapes.hpp"
-#include "finite_differences.hpp"
+#include "results.hpp"
 
 namespace {
-
-using Precision = Sequential::Precision;
-
-struct Results {
-  std::vector<std::string> names;
-  std::vector<Floats> values;
-};
-
-// The outputs, and each parameter's gradient.
-Results results_of(Sequential& model, size_t batch) {
-  const Dataset data = Dataset(random_floats(nn::detail::batch_of(batch, model.input_shape()), 7),
-                               random_floats(nn::detail::batch_of(batch, model.output_shape()), 8))
-                           .to(model.stream());
-  compute_gradients(model, MeanSquaredError(), data);
-  Results results{{"output"}, {model.predict(data.inputs()).values<float>()}};
-  for (const Parameter* parameter : model.parameters()) {
-    results.names.push_back(parameter->name);
-    results.values.push_back(parameter->gradient.values<float>());
-  }
-  return results;
-}
 
 void check_within(double tolerance, const Results& found, const Results& reference) {
   REQUIRE(found.values.size() == reference.values.size());
@@ -31,16 +9,6 @@ void check_within(double tolerance, const Results& found, const Results& referen
     INFO(found.names[i]);
     const double largest = largest_difference(reference.values[i], Floats(reference.values[i].size()));
     CHECK(largest_difference(found.values[i], reference.values[i]) < tolerance * largest);
-  }
-}
-
-// Ones and zeros would hide a weight or a bias that is left out.
-void disturb_weights(Sequential& model) {
-  for (Parameter* parameter : model.parameters()) {
-    Floats values = random_floats(parameter->value.shape(), 9).values<float>();
-    const Floats drawn = parameter->value.values<float>();
-    for (size_t i = 0; i < values.size(); ++i) values[i] = drawn[i] + values[i] / 8;
-    upload(parameter->value.view<float>(), values, model.stream());
   }
 }
 

@@ -2,12 +2,20 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/activity.hpp"
 #include "core/builder.hpp"
 #include "core/random.hpp"
 #include "gpucheck/nn/layers.hpp"
+#include "layers/convolution_run.hpp"
 
 namespace gpucheck::nn::detail {
+
+Chain::Chain(Network& network, Shape input, std::string prefix)
+    : network_(network), output_(std::move(input)), prefix_(std::move(prefix)) {}
+
+Chain::~Chain() = default;
 
 Pass Chain::pass_for(size_t stage, const Pass& pass) {
   return {pass.stream, pass.batch, pass.training, random_bits(pass.seed, stage), pass.step};
@@ -38,6 +46,7 @@ void Chain::add(std::unique_ptr<Layer> layer, Location where) {
                        {first_state, network_.layer_states().size()},
                        &builder.workspace("output", output, ElementType::float32),
                        &builder.workspace("output.gradient", output, ElementType::float32)});
+    extend_runs(builder);
   }
   const std::string settings = builder.settings.empty() ? "" : fmt::format("({})", builder.settings);
   description_ += fmt::format(" {}{} {}", name, settings, to_string(output));
@@ -54,8 +63,36 @@ bool Chain::absorb(const std::string& name, Layer& layer) {
   return true;
 }
 
+void Chain::extend_runs(ModelBuilder& builder) {
+  std::optional<ConvolutionRun::Block> block = ConvolutionRun::block_at_end(*this, builder);
+  if (!block) return;
+  const size_t first = stages_.size() - block->stages();
+  if (runs_.empty() || runs_.back().last + 1 != first) {
+    runs_.push_back({first, first, std::make_unique<ConvolutionRun>(builder)});
+  }
+  runs_.back().last = stages_.size() - 1;
+  runs_.back().whole->append(std::move(*block));
+}
+
+ConvolutionRun* Chain::only_run() {
+  const bool has_all = !runs_.empty() && runs_[0].first == 0 && runs_[0].last + 1 == stages_.size();
+  return has_all ? runs_[0].whole.get() : nullptr;
+}
+
+const Chain::Run* Chain::run_at(size_t Run::*end, size_t stage) const {
+  const auto run = std::ranges::find(runs_, stage, end);
+  return run != runs_.end() && run->whole->is_usable() ? &*run : nullptr;
+}
+
 View<const float> Chain::forward(const Pass& pass, View<const float> input) {
   for (size_t index = 0; index < stages_.size(); ++index) {
+    if (const Run* const run = run_at(&Run::first, index)) {
+      index = run->last;
+      const View<float> output = stages_[index].output->rows<float>(0, pass.batch);
+      run->whole->forward({pass, input, output});
+      input = output;
+      continue;
+    }
     Stage& stage = stages_[index];
     const Activity activity(network_, stage.name, " forward");
     const View<float> output = stage.output->rows<float>(0, pass.batch);
@@ -80,14 +117,22 @@ void Chain::backward(const Pass& pass, View<const float> input, View<float> outp
   const auto learns_before = [&](size_t parameter) {
     return !input_gradient.empty() || parameter > stages_.front().parameters.first;
   };
+  const auto pass_through = [&](size_t first, size_t last) {
+    const bool passes_on = first > 0 && learns_before(stages_[first].parameters.first);
+    return BackwardPass{pass_for(first, pass), first == 0 ? input : rows(stages_[first - 1].output),
+                        rows(stages_[last].output),
+                        last + 1 == stages_.size() ? output_gradient : rows(stages_[last].output_gradient),
+                        passes_on ? rows(stages_[first - 1].output_gradient) : input_gradient};
+  };
   for (size_t index = stages_.size(); index-- > 0 && learns_before(stages_[index].parameters.end);) {
+    if (const Run* const run = run_at(&Run::last, index)) {
+      run->whole->backward(pass_through(run->first, run->last));
+      index = run->first;
+      continue;
+    }
     Stage& stage = stages_[index];
     const Activity activity(network_, stage.name, " backward");
-    const bool passes_on = index > 0 && learns_before(stage.parameters.first);
-    const BackwardPass own_pass{pass_for(index, pass), index == 0 ? input : rows(stages_[index - 1].output),
-                                rows(stage.output),
-                                index + 1 == stages_.size() ? output_gradient : rows(stage.output_gradient),
-                                passes_on ? rows(stages_[index - 1].output_gradient) : input_gradient};
+    const BackwardPass own_pass = pass_through(index, index);
     stage.layer->backward(own_pass);
     if (!network_.is_probed()) continue;
     for (size_t own = stage.parameters.first; own < stage.parameters.end; ++own) {

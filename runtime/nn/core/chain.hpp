@@ -8,6 +8,8 @@
 
 namespace gpucheck::nn::detail {
 
+class ConvolutionRun;
+class ModelBuilder;
 class Network;
 
 class Chain {
@@ -29,8 +31,10 @@ class Chain {
   static Pass pass_for(size_t stage, const Pass& pass);
 
   // `prefix` begins the name of each layer. It is empty for the model's own chain.
-  Chain(Network& network, Shape input, std::string prefix)
-      : network_(network), output_(std::move(input)), prefix_(std::move(prefix)) {}
+  Chain(Network& network, Shape input, std::string prefix);
+  Chain(const Chain&) = delete;
+  Chain& operator=(const Chain&) = delete;
+  ~Chain();
 
   // If it throws, the network must take back the memory that the layer asked for.
   void add(std::unique_ptr<Layer> layer, Location where);
@@ -46,9 +50,20 @@ class Chain {
   const Shape& output_shape() const { return output_; }
   // " dense1 [32] relu1 [32]"
   const std::string& description() const { return description_; }
+  // Null unless a single run has all of the stages.
+  ConvolutionRun* only_run();
 
  private:
+  // Stages that can also run as a whole.
+  struct Run {
+    size_t first, last;
+    std::unique_ptr<ConvolutionRun> whole;
+  };
+
   bool absorb(const std::string& name, Layer& layer);
+  void extend_runs(ModelBuilder& builder);
+  // The run whose first or last stage this is, if it is to be used now.
+  const Run* run_at(size_t Run::*end, size_t stage) const;
 
   Network& network_;
   Shape output_;
@@ -56,6 +71,7 @@ class Chain {
   std::string description_;
   std::map<std::string, int> layers_of_kind_;
   std::vector<Stage> stages_;
+  std::vector<Run> runs_;
 };
 
 }  // namespace gpucheck::nn::detail

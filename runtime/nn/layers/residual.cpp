@@ -30,6 +30,7 @@ class ResidualPasses final : public Passes {
   }
 
   const Chain& main() const { return main_; }
+  std::optional<Branches> branches() override { return Branches{&main_, &shortcut_, &nonlinearity_}; }
 
   bool fuse(Nonlinearity next) override {
     if (nonlinearity_ != Nonlinearity::none) return false;

@@ -83,6 +83,21 @@ __device__ void start_copy(void* to, const void* from, bool is_real) {
   }
 }
 
+// The same for 16 bytes that the block will ask for again, which are therefore kept in the first cache.
+__device__ inline void start_cached_copy(void* to, const void* from, bool is_real) {
+  const int read = is_real ? 16 : 0;
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from), "r"(read));
+}
+
+__device__ inline void end_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits for the whole block's groups of copies, but for the latest so many.
+template <int kLatest>
+__device__ void finish_copy_groups() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kLatest) : "memory");
+  __syncthreads();
+}
+
 // Waits for the copies of the whole block.
 __device__ inline void finish_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");

@@ -18,11 +18,7 @@ struct GeluProduct : Needs<90, 384, 1> {
   int rows, depth, width;
   int crews;  // blocks that share the rows
 
-  // Among 32 numbers, the tensor cores give a lane four pairs that lie 8 apart. With the weights shuffled like this
-  // along both axes, those are 8 neighbours in memory.
-  __device__ static int shuffled(int index) { return (index & ~30) | (index & 6) << 2 | (index & 24) >> 2; }
-
-  // Returns their address.
+  // Shuffled along both axes. Returns their address.
   __device__ uint32_t stage_weights(const Bf16* weight) const {
     char* const base = ptx::shared_memory<char>();
     char* const slabs = base + (-ptx::shared_address(base) & (kAlignment - 1));
@@ -44,12 +40,6 @@ struct GeluProduct : Needs<90, 384, 1> {
   __device__ int rank() const { return static_cast<int>(blockIdx.x) / (width / kColumns) * 4 * kGroups + warp(); }
   __device__ size_t place_of(int row, int piece) const {
     return static_cast<size_t>(lesser(row, rows - 1)) * width + first_column() + 32 * piece + 8 * quad();
-  }
-  // 8 neighbours in the lane's upper or lower row.
-  __device__ static Pack<8> piece_of(const Sums& sums, int piece, int half) {
-    Pack<8> pack;
-    for (int j = 0; j < 8; ++j) pack[j] = sums[4 * piece + j / 2][2 * half + j % 2];
-    return pack;
   }
 
   struct Run {
@@ -135,20 +125,6 @@ struct GeluProductForward : GeluProduct<true> {
 };
 
 struct GeluProductBackward : GeluProduct<false> {
-  // Of the 8 lines. Each gets the sum of the column with its own index.
-  __device__ static float sum_lines(Pack<8> values) {
-    GPUCHECK_UNROLL
-    for (int count = 4; count > 0; count /= 2) {
-      const bool keeps_upper = (line() & count) != 0;
-      GPUCHECK_UNROLL
-      for (int j = 0; j < count; ++j) {
-        const float given = keeps_upper ? values[j] : values[j + count];
-        values[j] = (keeps_upper ? values[j + count] : values[j]) + __shfl_xor_sync(~0U, given, 4 * count);
-      }
-    }
-    return values[0];
-  }
-
   __device__ void operator()(Bf16* gradient, float* shares, const Bf16* slopes, const Bf16* output_gradient,
                              const Bf16* weight) const {
     uint4 slope[8];

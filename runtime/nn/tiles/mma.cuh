@@ -27,6 +27,32 @@ __device__ inline float sum_quad(float value) {
   return value + __shfl_xor_sync(~0U, value, 2);
 }
 
+// Of the 8 lines. Each gets the sum of the column with its own index.
+__device__ inline float sum_lines(Pack<8> values) {
+  GPUCHECK_UNROLL
+  for (int count = 4; count > 0; count /= 2) {
+    const bool keeps_upper = (line() & count) != 0;
+    GPUCHECK_UNROLL
+    for (int j = 0; j < count; ++j) {
+      const float given = keeps_upper ? values[j] : values[j + count];
+      values[j] = (keeps_upper ? values[j + count] : values[j]) + __shfl_xor_sync(~0U, given, 4 * count);
+    }
+  }
+  return values[0];
+}
+
+// Among 32 numbers, the tensor cores give a lane four pairs that lie 8 apart. With a factor shuffled like this, those
+// are 8 neighbours in memory.
+__device__ inline int shuffled(int index) { return (index & ~30) | (index & 6) << 2 | (index & 24) >> 2; }
+
+// 8 such neighbours in the lane's upper or lower row.
+template <int kProducts>
+__device__ Pack<8> piece_of(const float (&sums)[kProducts][4], int piece, int half) {
+  Pack<8> pack;
+  for (int j = 0; j < 8; ++j) pack[j] = sums[4 * piece + j / 2][2 * half + j % 2];
+  return pack;
+}
+
 GPUCHECK_KERNEL constexpr int depth_of(Precision precision) { return precision == Precision::bf16 ? 16 : 8; }
 
 template <Precision kPrecision>

@@ -6,6 +6,8 @@
 namespace gpucheck::nn {
 namespace detail {
 
+class ConvolutionRun;
+
 enum class Nonlinearity { none, relu, sigmoid, tanh };
 
 // A square window that slides over the planes of one sample.
@@ -75,6 +77,8 @@ class Conv2d final : public detail::BiasedLayer {
   void backward(const BackwardPass& pass) override;
 
  private:
+  friend class detail::ConvolutionRun;
+
   bool is_tiled() const;
 
   size_t in_channels_, out_channels_, size_, stride_, padding_;

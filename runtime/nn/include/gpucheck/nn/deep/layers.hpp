@@ -132,6 +132,8 @@ class BatchNorm final : public detail::BiasedLayer {
   void backward(const BackwardPass& pass) override;
 
  private:
+  friend class detail::ConvolutionRun;
+
   size_t channels_;
   float epsilon_, momentum_;
   Tensor* running_mean_ = nullptr;
@@ -204,6 +206,8 @@ class Residual final : public detail::OpaqueLayer {
   Shape build(const Shape& input, LayerBuilder& builder) override;
 
  private:
+  friend class detail::ConvolutionRun;
+
   std::vector<std::unique_ptr<Layer>> layers_, shortcut_;
 };
 
