@@ -81,7 +81,8 @@ inline constexpr auto kRelatedKeys =
 inline constexpr std::tuple kKernel{Text{"name", required}, Index{"block"}, Index{"thread"}};
 inline constexpr Maybe<uint64_t> kCodeOffset{"offset"};
 inline constexpr std::tuple kCode{Text{"cubin", if_set}, Maybe<std::string_view>{"function"}, kCodeOffset};
-inline constexpr std::tuple kRacedCode{Text{"raced_function", if_set}, Whole{"raced_offset", if_set}};
+inline constexpr std::tuple kRacedCode{Text{"raced_function", if_set}, Whole{"raced_offset", if_set},
+                                       Text{"raced_as", if_set}};
 
 inline constexpr std::array<std::string_view, 4> kSpaceNames = {"device", "managed", "pinned", "host"};
 inline constexpr std::tuple kBuffer{Text{"name", if_set}, Pointer{"address"}, Whole{"bytes"}, Text{"space"},

@@ -150,6 +150,11 @@ TEST_CASE("The place of a second thread reads back") {
   read_back(records::finding(0, finding, false, 0), records::kFinding, [](auto... values) {
     const report::DeviceLocation read = report::read_finding_record(values...).location.value();
     REQUIRE(std::tie(read.offset, read.raced_function, read.raced_offset) == std::tuple(16, "add", 32));
+    REQUIRE(read.raced_as == records::Related::raced);
+  });
+  finding.kernel->raced_as = "freed_at";
+  read_back(records::finding(0, finding, false, 0), records::kFinding, [](auto... values) {
+    REQUIRE(report::read_finding_record(values...).location.value().raced_as == records::Related::freed);
   });
 }
 

@@ -7,8 +7,11 @@
 #include <functional>
 #include <source_location>
 
+#include "cpu_heap.hpp"
 #include "engine/probes/launch.hpp"
 #include "engine/probes/trace_blocks.hpp"
+#include "engine/probes/trace_heap.hpp"
+#include "engine/probes/trace_local.hpp"
 #include "engine/probes/trace_tensor.hpp"
 #include "inside_tables.hpp"
 
@@ -56,6 +59,23 @@ class Memory {
   void touch(const trace::Access& access) {
     if (trace_ != nullptr) trace::check_access(*trace_, access);
     if (access.address - mapped_.address >= mapped_.bytes()) throw Fault{};
+  }
+
+  void allocated(Address block, uint64_t bytes, std::source_location where = std::source_location::current()) {
+    if (is_traced()) trace::Heap(*trace_).allocated(where.line() * 16, block, bytes);
+  }
+
+  void freeing(Address block, std::source_location where = std::source_location::current()) {
+    if (is_traced()) trace::Heap(*trace_).freeing(where.line() * 16, block);
+  }
+
+  void use_heap(Address address, uint32_t size, bool is_atomic = false,
+                std::source_location where = std::source_location::current()) {
+    if (is_traced()) trace::Heap(*trace_).check({where.line() * 16, address, size, true, is_atomic, nullptr});
+  }
+
+  void use_stack(uint64_t pc, uint32_t offset) {
+    if (is_traced()) trace::check_local(*trace_, {pc, offset, sizeof(float), true, false, nullptr});
   }
 
   bool is_traced() const { return trace_ != nullptr; }
@@ -111,7 +131,9 @@ class CpuLauncher : public Launcher {
                       .counts_work = request.counts_work,
                       .records_footprints = request.records_footprints,
                       .tells_grids_apart = request.tells_grids_apart,
-                      .spots = request.spots};
+                      .spots = request.spots,
+                      .heap = heap != nullptr ? heap->watch() : HeapView{},
+                      .local = request.patches.local ? local : LocalBounds{}};
 
     if (request.patches.inside) tables_ = std::make_unique<InsideTables>(request.inside);
     const auto ticket = std::make_shared<Trace>();
@@ -124,6 +146,11 @@ class CpuLauncher : public Launcher {
     }
     ticket->trace = read_trace(*data, regions.data(), hits, ticket->finished);
     if (tables_) ticket->trace.inside = read_inside(*tables_->answer);
+    if (heap != nullptr) {
+      heap->ledger.count_launch();
+      ticket->heap = &heap->ledger;
+      ticket->trace.heap = std::make_shared<HeapCounts>(data->settings.heap.table->counts);
+    }
     return ticket;
   }
 
@@ -134,6 +161,8 @@ class CpuLauncher : public Launcher {
   KernelTypes known_types;
   InsideShape inside_shape;
   cubin::Uses load_uses = cubin::kAllComputed;
+  CpuHeap* heap = nullptr;
+  LocalBounds local{};
   bool kept_patches = false;
   uint32_t blocks = 0;  // if it is set, the kernel is the work of one block
 

@@ -98,3 +98,21 @@ TEST_CASE("The blocks of a kernel that launches another are not watched", "[core
   CHECK_FALSE(gpucheck::cubin::Insides(image, {}).of("parent").is_modelled);
   CHECK(gpucheck::cubin::Insides(image, {}).of("_Z5childPf").is_modelled);
 }
+
+TEST_CASE("What a kernel does with its stack and the heap is known on every architecture", "[core]") {
+  using gpucheck::cubin::MemoryUse;
+  const std::string architecture = GENERATE("75", "80", "90", "100", "120");
+  CAPTURE(architecture);
+  const gpucheck::cubin::MemoryUses uses(read_test_cubin("stacks_" + architecture));
+  CHECK(uses.of("plain").stack == MemoryUse::Stack::none);
+  CHECK(uses.of("spills").stack == MemoryUse::Stack::spills);
+  for (const std::string name : {"indexes_uniformly", "indexes_by_thread", "grows", "recurses"}) {
+    CAPTURE(name);
+    CHECK(uses.of(name).stack == MemoryUse::Stack::indexes);
+    CHECK(uses.of(name).frame.value_or(0) == (name.starts_with("indexes") ? 256 : 0));
+  }
+  CHECK(uses.of("plain").heap == MemoryUse::Heap::none);
+  CHECK(uses.of("allocates").heap == MemoryUse::Heap::calls);
+  CHECK(uses.of("absent").heap == MemoryUse::Heap::calls);
+  CHECK_FALSE(gpucheck::cubin::MemoryUses(read_test_cubin("waits_" + architecture)).has_heap_calls());
+}

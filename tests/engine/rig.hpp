@@ -196,6 +196,8 @@ class Rig {
     launcher.inside_shape = inside;
     launcher.load_uses = load_uses;
     launcher.flags = flags;
+    launcher.heap = heap;
+    launcher.local = local;
     launcher.known_types = {kernel_name, {}};
     const uint64_t traced = count(Counter::launches_traced);
     REQUIRE(engine.launch({stack, kernel_name, blocks, 256, arguments, queue}, launcher, stack));
@@ -260,6 +262,8 @@ class Rig {
   InsideShape inside;
   cubin::Uses load_uses = cubin::kAllComputed;
   FlagUse flags{false, false};
+  CpuHeap* heap = nullptr;
+  LocalBounds local{};
   bool kept_patches = false;
 
  private:

@@ -12,7 +12,7 @@ namespace gpucheck::cuda {
 #define GPUCHECK_DRIVER_FUNCTIONS(X) \
   X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxGetStreamPriorityRange) X(cuCtxPopCurrent) X(cuCtxPushCurrent) \
   X(cuCtxRecordEvent) X(cuCtxSynchronize) X(cuDeviceGetAttribute) X(cuDeviceGetName) X(cuDevicePrimaryCtxGetState) \
-  X(cuDeviceGetCount) X(cuDeviceGetPCIBusId) X(cuDriverGetVersion) \
+  X(cuDeviceGetCount) X(cuDeviceGetPCIBusId) X(cuDriverGetVersion) X(cuCtxGetLimit) \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventElapsedTime) X(cuEventQuery) X(cuEventRecord) X(cuFuncGetAttribute) \
   X(cuFuncGetModule) X(cuFuncGetName) X(cuFuncGetParamInfo) X(cuGetErrorName) X(cuGetErrorString) \
   X(cuGetProcAddress) X(cuGraphChildGraphNodeGetGraph) X(cuGraphClone) X(cuGraphDestroy) \

@@ -191,6 +191,9 @@ extern "C" __global__ void __launch_bounds__(kJobThreads, 4) gpucheck_jobs(const
   if (is_last) answer(batch);
 }
 
+// The driver moves the stacks of all kernels down, by as much as the patches need.
+extern "C" __global__ void gpucheck_stack_top(uint32_t* top) { asm volatile("stacksave.u32 %0;" : "=r"(*top)); }
+
 // Copies `bytes` and fills the rest of 16 with zeros. Its trace shows whether the Sanitizer API tells the two apart.
 extern "C" __global__ void gpucheck_zero_fill(const void* source, uint32_t bytes) {
 #if __CUDA_ARCH__ >= 800

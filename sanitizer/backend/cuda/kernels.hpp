@@ -34,6 +34,8 @@ struct Kernel {
   KernelTypes types;
   std::once_flag read_flow;
   cubin::Flow flow;
+  std::once_flag read_memory_use;
+  cubin::MemoryUse memory_use;
   std::atomic<bool> untraceable{false};
   std::atomic<bool> was_traced{false};
   std::once_flag filtered;

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "backend/cuda/embedded.hpp"
 #include "backend/cuda/tracer_library.hpp"
@@ -43,7 +44,7 @@ constexpr auto kStagingPatches = std::to_array<Patch>({
     {SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, "gpucheck_staged_access"},
     {SANITIZER_INSTRUCTION_LOCAL_MEMORY_ACCESS, "gpucheck_staged_access"},
 });
-// Each takes the place of any row above for its instruction. Without one of them, there would be false races.
+// Each from here on takes the place of any row above for its instruction. Without one, there would be false alarms.
 constexpr auto kInsidePatches = std::to_array<Patch>({
     {SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, "gpucheck_shared_access"},
     {SANITIZER_INSTRUCTION_MEMCPY_ASYNC, "gpucheck_copy_to_shared"},
@@ -54,6 +55,13 @@ constexpr auto kInsidePatches = std::to_array<Patch>({
     {SANITIZER_INSTRUCTION_MEMCPY_ASYNC_BARRIER, "gpucheck_copies_arrive"},
     {SANITIZER_INSTRUCTION_PIPELINE_COMMIT, "gpucheck_commit_copies"},
     {SANITIZER_INSTRUCTION_PIPELINE_WAIT, "gpucheck_wait_for_copies"},
+});
+constexpr Patch kLocalPatch{SANITIZER_INSTRUCTION_LOCAL_MEMORY_ACCESS, "gpucheck_local_access"};
+constexpr auto kHeapPatches = std::to_array<Patch>({
+    {SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, "gpucheck_global_or_heap_access"},
+    {SANITIZER_INSTRUCTION_DEVICE_SIDE_MALLOC, "gpucheck_malloc"},
+    {SANITIZER_INSTRUCTION_DEVICE_ALIGNED_MALLOC, "gpucheck_malloc"},
+    {SANITIZER_INSTRUCTION_DEVICE_SIDE_FREE, "gpucheck_free"},
 });
 
 thread_local void* launch_data = nullptr;
@@ -86,11 +94,14 @@ class SanitizerApi : public PatchApi {
 
   bool patch(CUmodule module, Patches patches) override {
     const std::lock_guard lock(patch_mutex_);
-    const auto inside = std::span(kInsidePatches).first(patches.inside ? kInsidePatches.size() : 0);
+    std::vector<Patch> special;
+    if (patches.inside) special.assign(kInsidePatches.begin(), kInsidePatches.end());
+    if (patches.local) special.push_back(kLocalPatch);
+    if (patches.heap) special.insert(special.end(), kHeapPatches.begin(), kHeapPatches.end());
     const auto is_replaced = [&](const Patch& patch) {
-      return std::ranges::count(inside, patch.instruction, &Patch::instruction) != 0;
+      return std::ranges::count(special, patch.instruction, &Patch::instruction) != 0;
     };
-    for (const Patch& patch : inside) {
+    for (const Patch& patch : special) {
       if (patch_instructions_(patch.instruction, module, patch.function) != SANITIZER_SUCCESS) return false;
     }
     if (patches.entries &&
@@ -210,6 +221,8 @@ class SanitizerApi : public PatchApi {
     module->blind_exchanges = cubin::blind_exchanges(image);
     module->flows = cubin::Flows(image);
     if (reads_insides_) module->insides = cubin::Insides(image, module->flows);
+    module->memory_uses = cubin::MemoryUses(image);
+    if (module->memory_uses.has_heap_calls()) heap_is_imported = true;
     module->marks_unused_lanes = cubin::marks_unused_lanes(image);
     if (kept_bytes_ + image.size() > kMaxKeptCubinBytes || !cubin::has_line_table(image)) return;
     module->cubin.assign(image.begin(), image.end());

@@ -23,6 +23,8 @@ struct LoadedModule {
   cubin::Places blind_exchanges;
   cubin::Flows flows;
   cubin::Insides insides;  // only if they are checked
+  cubin::MemoryUses memory_uses;
+  bool was_patched = false;
   bool marks_unused_lanes = false;
 };
 
@@ -55,6 +57,8 @@ class PatchApi {
 };
 
 inline constinit std::atomic<bool> tracer_is_subscribed{false};
+// Whether any module so far may call malloc or free.
+inline constinit std::atomic<bool> heap_is_imported{false};
 
 // It must be called before the first context exists. On failure it gives null and sets `reason`.
 PatchApi* load_patch_api(const Options& options, std::string& reason);

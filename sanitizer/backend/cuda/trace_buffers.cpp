@@ -17,6 +17,8 @@ struct Table {
 struct TraceBuffers::HostSide {
   Table table;  // uploaded before the launch, and overwritten by the download after it
   std::array<TraceHit, kTraceSlots> hits;
+  HeapCounts heap_counts;
+  bool has_heap_counts;
   uint32_t sequence;
 };
 
@@ -55,7 +57,9 @@ class TraceBuffers::BufferTicket : public TraceTicket {
 
  private:
   TraceResult read() const {
-    TraceResult result = read_trace(host_.table.data, host_.table.regions.data(), host_.hits, ready());
+    const bool has_ended = ready();
+    TraceResult result = read_trace(host_.table.data, host_.table.regions.data(), host_.hits, has_ended);
+    if (has_ended && host_.has_heap_counts) result.heap = std::make_shared<HeapCounts>(host_.heap_counts);
     result.inside = inside_ != nullptr ? read_inside(*inside_) : InsideResult{.has_gaps = true};
     return result;
   }
@@ -100,6 +104,7 @@ std::shared_ptr<TraceTicket> TraceBuffers::run(CUstream stream, std::span<const 
   if (buffer == nullptr) return nullptr;
   HostSide& host = buffer->host();
   std::fill_n(host.hits.begin(), host.table.data.hit_count, TraceHit{});
+  host.has_heap_counts = false;
   // In place, since a temporary of this size would not fit on every thread's stack.
   TraceData& data = host.table.data;
   std::memset(&data, 0, sizeof data);
@@ -129,6 +134,12 @@ void TraceBuffers::Loaded::choose_blocks(uint32_t from_rank, uint32_t until_rank
   const CUdeviceptr choice = buffer_.device + offsetof(TraceData, choice);
   driver().cuStreamWriteValue32(stream_, choice + offsetof(BlockChoice, from), from_rank, 0);
   driver().cuStreamWriteValue32(stream_, choice + offsetof(BlockChoice, until), until_rank, 0);
+}
+
+void TraceBuffers::Loaded::download_heap_counts(const HeapTable* table) {
+  HostSide& host = buffer_.host();
+  host.has_heap_counts = driver().cuMemcpyDtoHAsync(&host.heap_counts, address_of(table) + offsetof(HeapTable, counts),
+                                                    sizeof(HeapCounts), stream_) == CUDA_SUCCESS;
 }
 
 void TraceBuffers::Loaded::download() {

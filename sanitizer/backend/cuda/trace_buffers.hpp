@@ -61,8 +61,9 @@ class TraceBuffers::Loaded {
 
   void* data() const { return pointer_to(buffer_.device); }
   CUstream stream() const { return stream_; }
-  // These two are in stream order.
+  // These are in stream order.
   void choose_blocks(uint32_t from_rank, uint32_t until_rank);
+  void download_heap_counts(const HeapTable* table);
   void download();
   // Waits for that download. Null if the time ran out or the device failed.
   const TraceData* wait(Seconds limit) const;

@@ -1,6 +1,8 @@
 // What NVIDIA's Sanitizer API calls before each patched instruction. Launches that are not traced have no data.
 #include "backend/cuda/patch_parts.cuh"
 #include "engine/probes/trace_blocks.hpp"
+#include "engine/probes/trace_heap.hpp"
+#include "engine/probes/trace_local.hpp"
 #include "engine/probes/trace_tensor.hpp"
 
 namespace gpucheck::trace {
@@ -21,6 +23,29 @@ __device__ SanitizerPatchResult check_bulk(void* data, uint64_t pc, Address addr
   return SANITIZER_PATCH_SUCCESS;
 }
 
+__device__ __forceinline__ bool is_checked(void* data, uint32_t size, uint32_t flags) {
+  return is_traced(data) && size != 0 && (flags & SANITIZER_MEMORY_DEVICE_FLAG_PREFETCH) == 0;
+}
+
+__device__ __forceinline__ bool watches_heap(void* data) {
+  return is_traced(data) && static_cast<TraceData*>(data)->settings.heap.table != nullptr;
+}
+
+__device__ __forceinline__ Access access_of(uint64_t pc, void* address, uint32_t size, uint32_t flags,
+                                            const void* value) {
+  const bool loads = (flags & SANITIZER_MEMORY_DEVICE_FLAG_READ) != 0;
+  const bool writes = (flags & SANITIZER_MEMORY_DEVICE_FLAG_WRITE) != 0;
+  // A load has a mask only if some of its bytes go unused. Release 13.0 leaves that mask 0.
+  const uint32_t used_bytes = writes ? 0 : value != nullptr ? *static_cast<const uint32_t*>(value) : ~0U;
+  const bool is_atomic = (loads && writes) || (flags & kAtomicOnlyWrites) != 0;
+  const bool may_be_shared = !is_atomic && ((flags & kReachesOtherKernels) != 0 || (!writes && value != nullptr));
+  return {pc,         reinterpret_cast<Address>(address),
+          size,       loads && (flags & kAtomicOnlyWrites) == 0,
+          writes,     loads ? nullptr : value,
+          used_bytes, false,
+          is_atomic,  may_be_shared};
+}
+
 }  // namespace
 
 // The "error" only ends the warp, and the program never hears of it.
@@ -33,18 +58,39 @@ GPUCHECK_PATCH gpucheck_block_entry(void* data, uint64_t /*pc*/) {
 
 GPUCHECK_PATCH gpucheck_global_access(void* data, uint64_t pc, void* address, uint32_t size, uint32_t flags,
                                       const void* value) {
-  if (!is_traced(data) || size == 0 || (flags & SANITIZER_MEMORY_DEVICE_FLAG_PREFETCH) != 0) {
-    return SANITIZER_PATCH_SUCCESS;
-  }
-  const bool loads = (flags & SANITIZER_MEMORY_DEVICE_FLAG_READ) != 0;
-  const bool writes = (flags & SANITIZER_MEMORY_DEVICE_FLAG_WRITE) != 0;
-  // A load has a mask only if some of its bytes go unused. Release 13.0 leaves that mask 0.
-  const uint32_t used_bytes = writes ? 0 : value != nullptr ? *static_cast<const uint32_t*>(value) : ~0U;
-  const bool is_atomic = (loads && writes) || (flags & kAtomicOnlyWrites) != 0;
-  const bool may_be_shared = !is_atomic && ((flags & kReachesOtherKernels) != 0 || (!writes && value != nullptr));
-  check_access(*static_cast<TraceData*>(data),
-               {pc, reinterpret_cast<Address>(address), size, loads && (flags & kAtomicOnlyWrites) == 0, writes,
-                loads ? nullptr : value, used_bytes, false, is_atomic, may_be_shared});
+  if (is_checked(data, size, flags))
+    check_access(*static_cast<TraceData*>(data), access_of(pc, address, size, flags, value));
+  return SANITIZER_PATCH_SUCCESS;
+}
+
+// Apart from the one above, which has no registers to spare.
+GPUCHECK_PATCH gpucheck_global_or_heap_access(void* data, uint64_t pc, void* address, uint32_t size, uint32_t flags,
+                                              const void* value) {
+  if (!is_checked(data, size, flags)) return SANITIZER_PATCH_SUCCESS;
+  const Access access = access_of(pc, address, size, flags, value);
+  if (watches_heap(data)) Heap(*static_cast<TraceData*>(data)).check(access);
+  check_access(*static_cast<TraceData*>(data), access);
+  return SANITIZER_PATCH_SUCCESS;
+}
+
+GPUCHECK_PATCH gpucheck_malloc(void* data, uint64_t pc, void* block, uint64_t bytes) {
+  if (watches_heap(data)) Heap(*static_cast<TraceData*>(data)).allocated(pc, reinterpret_cast<Address>(block), bytes);
+  return SANITIZER_PATCH_SUCCESS;
+}
+
+GPUCHECK_PATCH gpucheck_free(void* data, uint64_t pc, void* block) {
+  if (watches_heap(data)) Heap(*static_cast<TraceData*>(data)).freeing(pc, reinterpret_cast<Address>(block));
+  return SANITIZER_PATCH_SUCCESS;
+}
+
+GPUCHECK_PATCH gpucheck_local_access(void* data, uint64_t pc, void* offset, uint32_t size, uint32_t flags,
+                                     const void* value) {
+  if (!is_checked(data, size, flags)) return SANITIZER_PATCH_SUCCESS;
+  TraceData& trace = *static_cast<TraceData*>(data);
+  follow_staging(data, size, flags, value);
+  check_local(trace, {pc, static_cast<uint32_t>(reinterpret_cast<Address>(offset)), size,
+                      (flags & SANITIZER_MEMORY_DEVICE_FLAG_READ) != 0,
+                      (flags & SANITIZER_MEMORY_DEVICE_FLAG_WRITE) != 0, nullptr});
   return SANITIZER_PATCH_SUCCESS;
 }
 

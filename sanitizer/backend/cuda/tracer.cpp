@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "backend/cuda/context_scope.hpp"
 #include "backend/cuda/job_runner.hpp"
 #include "backend/cuda/waiting.hpp"
 #include "engine/base/cubin.hpp"
@@ -11,6 +12,9 @@
 
 namespace gpucheck::cuda {
 namespace {
+
+using HeapUse = cubin::MemoryUse::Heap;
+using StackUse = cubin::MemoryUse::Stack;
 
 constexpr std::chrono::milliseconds kGateLimit{200};  // its holder may be stuck behind a full queue
 constexpr const char* kBusyNote =
@@ -43,8 +47,8 @@ bool knows_layout_of_tensor_maps(CUdeviceptr address) {
 // It lives under the gate.
 class Tracer::Split : public SplitLaunch {
  public:
-  Split(const Shape& shape, Tracer& tracer, CUmodule module, const std::function<bool()>& launch)
-      : SplitLaunch(shape), tracer_(tracer), module_(module), launch_(launch) {}
+  Split(const Shape& shape, Tracer& tracer, Kernel& kernel, const std::function<bool()>& launch)
+      : SplitLaunch(shape), tracer_(tracer), kernel_(kernel), launch_(launch) {}
 
   bool finish(TraceBuffers::Loaded& tables) {
     tables_ = &tables;
@@ -63,6 +67,7 @@ class Tracer::Split : public SplitLaunch {
 
   bool stop_tracing() override {
     if (captures != 0 || !tracer_.wait_until_idle_()) return false;
+    tracer_.miss_heap_calls(std::array{&kernel_});
     const Patches all = tracer_.patched_[module_].patches;
     if (tracer_.patch(module_, {.accesses = false, .entries = true})) return true;
     tracer_.patch(module_, all);
@@ -81,7 +86,8 @@ class Tracer::Split : public SplitLaunch {
   }
 
   Tracer& tracer_;
-  CUmodule module_;
+  Kernel& kernel_;
+  CUmodule module_ = kernel_.module;
   const std::function<bool()>& launch_;
   TraceBuffers::Loaded* tables_ = nullptr;
 };
@@ -139,6 +145,42 @@ cubin::Inside Tracer::inside_of(const Kernel& kernel) const {
   return module ? module->insides.of(kernel.name) : cubin::Inside{};
 }
 
+const cubin::MemoryUse& Tracer::memory_use_of(Kernel& kernel) const {
+  std::call_once(kernel.read_memory_use, [&] {
+    if (const auto module = api_ != nullptr ? api_->module(kernel.module) : nullptr)
+      kernel.memory_use = module->memory_uses.of(kernel.name);
+  });
+  return kernel.memory_use;
+}
+
+void Tracer::miss_heap_calls(std::span<Kernel* const> kernels) {
+  const auto calls_heap = [this](Kernel* kernel) { return memory_use_of(*kernel).heap != HeapUse::none; };
+  if (heap_is_imported.load(std::memory_order_relaxed) && std::ranges::any_of(kernels, calls_heap)) heap_.miss();
+}
+
+bool Tracer::needs_patch(Kernel& kernel, Patches patches) const {
+  const auto known = patched_.find(kernel.module);
+  if (known == patched_.end() || !known->second.patches.includes(patches)) return true;
+  // A kernel that is loaded into a patched module does not get all of its patches.
+  if (!kernel.was_traced && (patches.local || patches.heap)) return true;
+  return known->second.patches.local && memory_use_of(kernel).stack == StackUse::spills;
+}
+
+LocalBounds Tracer::local_bounds_of(Kernel& kernel) const {
+  const std::optional<uint32_t> frame = memory_use_of(kernel).frame;
+  const auto code = api_->code_range(kernel.module, kernel.name);
+  return frame && code ? LocalBounds{code->begin, code->bytes, *frame} : LocalBounds{};
+}
+
+void Tracer::measure_stack_top(TraceBuffers::Loaded& tables) {
+  void* top = &static_cast<TraceData*>(tables.data())->settings.local.top;
+  std::array<void*, 1> arguments{&top};
+  const ContextScope scope(context_, tables.stream());
+  // The first time, the module has just been patched, so the context is idle.
+  if (!stack_top_kernel_) load_own_kernel("gpucheck_stack_top", stack_top_kernel_.emplace());
+  driver().cuLaunchKernel(*stack_top_kernel_, 1, 1, 1, 1, 1, 1, 0, tables.stream(), arguments.data(), nullptr);
+}
+
 std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* const> kernels,
                                            const TraceRequest& request, bool alone,
                                            const std::function<bool()>& launch) {
@@ -148,10 +190,13 @@ std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* co
   // The host will wait for the sample, so nothing may be ahead of that. A launch that is not split may need no wait.
   patches.entries = gate && captures == 0 && request.split && wait_until_idle_();
   patches.inside &= gate && has_inside_patches_ != false;
-  const auto needs_patch = [&](const Kernel* kernel) {
-    const auto known = patched_.find(kernel->module);
-    return known == patched_.end() || !known->second.patches.includes(patches);
-  };
+  patches.local = patches.local && memory_use_of(*kernels[0]).stack == StackUse::indexes;
+  // Whoever's kernel it is, one missed malloc would spoil the table. A graph is launched alone, and is not followed.
+  const bool calls_heap = gate && captures == 0 && !alone && memory_use_of(*kernels[0]).heap == HeapUse::calls &&
+                          heap_.begin(stream, wait_until_idle_);
+  if (gate && !calls_heap) miss_heap_calls(kernels);
+  patches.heap = calls_heap || (patches.heap && heap_.ledger.is_current());
+  const auto needs_patch = [&](Kernel* kernel) { return this->needs_patch(*kernel, patches); };
   if (!gate || captures != 0 ||
       (!patches.entries && (alone || std::ranges::any_of(kernels, needs_patch)) && !wait_until_idle_())) {
     engine_.reporter.note(kBusyNote);
@@ -178,25 +223,32 @@ std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* co
   });
   settings.spots = request.spots;
   settings.reads_tensor_maps &= patches.tiles;
+  if (patches.heap) settings.heap = heap_.view();
+  if (patches.local) settings.local = local_bounds_of(*kernels[0]);
   std::optional<Split> split;
-  if (patches.entries) split.emplace(*request.split, *this, kernels[0]->module, launch);
+  if (patches.entries) split.emplace(*request.split, *this, *kernels[0], launch);
   bool is_partial = false;
   const auto launch_all = [&](TraceBuffers::Loaded& tables) {
+    if (patches.local) measure_stack_top(tables);
     if (!api_->launch_with(tables.data(), launch)) return false;
     is_partial = split && split->finish(tables);
+    if (calls_heap) heap_.ledger.count_launch(), tables.download_heap_counts(settings.heap.table);
     return true;
   };
   auto ticket = buffers_.run(stream, request.regions, settings, split ? split->sample() : BlockChoice{},
                              patches.inside ? &request.inside : nullptr, {*api_, journal_, kernels}, launch_all);
   if (ticket) ticket->is_partial = is_partial;
+  if (ticket && patches.heap) ticket->heap = &heap_.ledger;
   return ticket;
 }
 
 bool Tracer::patch(CUmodule module, Patches patches) {
   const std::shared_ptr<LoadedModule> loaded = api_->module(module);
-  if (patched_.erase(module) != 0) api_->unpatch(module);
+  // Release 13.5 gives a kernel that is loaded later the patches that its module once had, and then takes no others.
+  if (patched_.erase(module) != 0 || (loaded && loaded->was_patched)) api_->unpatch(module);
   if (!loaded || loaded->context != context_ || !api_->patch(module, patches)) return false;
   patched_[module] = {patches};
+  loaded->was_patched = true;
   return true;
 }
 
@@ -219,21 +271,26 @@ void Tracer::try_unpatch_all_under_gate() {
   if (!patched_.empty() && captures == 0 && wait_until_idle_()) unpatch_all();
 }
 
-bool Tracer::run(CUmodule module, bool is_light, const std::function<bool()>& launch) {
+bool Tracer::run(Kernel& kernel, bool is_light, const std::function<bool()>& launch) {
+  CUmodule module = kernel.module;
   const auto run_idle = [&] { return api_->launch_with(pointer_to(kNoTraceData), launch); };
   {
     const std::shared_lock gate(gate_);
+    miss_heap_calls(std::array{&kernel});
     if (!patched_.contains(module)) return launch();
     if (is_light) return run_idle();
   }
   try_unpatch(module);
   const std::shared_lock gate(gate_);
+  miss_heap_calls(std::array{&kernel});
   return patched_.contains(module) ? run_idle() : launch();
 }
 
 std::shared_lock<Tracer::Gate> Tracer::admit_graph(const std::vector<Kernel*>* kernels) {
   const auto is_patched = [this](const Kernel* kernel) { return patched_.contains(kernel->module); };
   for (std::shared_lock gate(gate_);; gate.lock()) {
+    if (kernels != nullptr) miss_heap_calls(*kernels);
+    if (heap_is_imported && (kernels == nullptr || tracing_stopped)) heap_.miss();
     if (patched_.empty() || (kernels != nullptr && std::ranges::none_of(*kernels, is_patched))) return gate;
     gate.unlock();
     // The one wait without a limit: to go on would kill the context.
@@ -249,6 +306,7 @@ bool Tracer::launch_if_patched(const std::vector<Kernel*>& kernels, const std::f
   };
   if (const std::shared_lock gate(gate_); !are_on()) return false;
   const std::unique_lock gate(gate_);
+  miss_heap_calls(kernels);
   try_unpatch_all_under_gate();
   return are_on() && api_->launch_with(pointer_to(kNoTraceData), launch);
 }
@@ -261,6 +319,7 @@ std::unique_lock<Tracer::Gate> Tracer::exclude_tracing() {
 
 void Tracer::stop() {
   const std::unique_lock gate(gate_);
+  if (heap_is_imported) heap_.miss();
   unpatch_all();
 }
 

@@ -6,6 +6,7 @@
 #include <set>
 #include <shared_mutex>
 
+#include "backend/cuda/heap_watch.hpp"
 #include "backend/cuda/kernels.hpp"
 #include "backend/cuda/patch_api.hpp"
 #include "backend/cuda/trace_buffers.hpp"
@@ -38,7 +39,7 @@ class Tracer {
                                      bool alone, const std::function<bool()>& launch);
 
   // Makes a launch that is not traced. If it `is_light`, or the patches cannot come off now, it runs with them idle.
-  bool run(CUmodule module, bool is_light, const std::function<bool()>& launch);
+  bool run(Kernel& kernel, bool is_light, const std::function<bool()>& launch);
 
   // For a graph, which must not meet patches that it was not instantiated with. `kernels` is null if they are unknown.
   std::shared_lock<Gate> admit_graph(const std::vector<Kernel*>* kernels);
@@ -60,6 +61,13 @@ class Tracer {
     bool stays_on = false;  // when those of other modules come off
   };
 
+  const cubin::MemoryUse& memory_use_of(Kernel& kernel) const;
+  // Under the gate, before `kernels` run without the patches of malloc and free.
+  void miss_heap_calls(std::span<Kernel* const> kernels);
+  bool needs_patch(Kernel& kernel, Patches patches) const;
+  LocalBounds local_bounds_of(Kernel& kernel) const;
+  void measure_stack_top(TraceBuffers::Loaded& tables);
+
   bool patch(CUmodule module, Patches patches);
   void unpatch_all();
   void try_unpatch(CUmodule module);
@@ -72,7 +80,9 @@ class Tracer {
   std::function<bool()> wait_until_idle_;
   Gate gate_;
   std::map<CUmodule, Patched> patched_;
-  std::optional<bool> has_inside_patches_;  // empty until a launch wants them
+  std::optional<bool> has_inside_patches_;      // empty until a launch wants them
+  std::optional<CUfunction> stack_top_kernel_;  // likewise, and null if it could not be loaded
+  HeapWatch heap_{engine_, context_};
   TraceSettings abilities_{};
   TraceBuffers buffers_{engine_, context_};
 };

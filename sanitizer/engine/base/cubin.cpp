@@ -214,6 +214,40 @@ Uses Insides::uses_of_load(std::string_view function, uint64_t offset) const {
   return load != loads->second.end() ? load->second : kAllComputed;
 }
 
+MemoryUses::MemoryUses(std::span<const char> image) {
+  using Stack = MemoryUse::Stack;
+  const ElfImage cubin(image);
+  const bool is_known = Instruction::is_known(cubin.architecture());
+  std::vector<std::pair<size_t, StackSigns>> kernels;
+  bool imports_heap = false;
+  bool has_children = false;
+  bool a_function_indexes = false;
+  cubin.for_each_function([&](std::string_view name, const GElf_Sym& symbol) {
+    has_children |= launches_grids(name);
+    if (symbol.st_shndx == SHN_UNDEF) imports_heap |= name == "free" || name.find("malloc") != std::string_view::npos;
+    if (symbol.st_shndx == SHN_UNDEF || symbol.st_value != 0 || !is_known) return;
+    const StackSigns signs(cubin.bytes_of(symbol.st_shndx));
+    if ((symbol.st_other & kIsKernel) != 0) {
+      kernels.emplace_back(std::hash<std::string_view>{}(name), signs);
+    } else {
+      a_function_indexes |= signs.takes_address;
+    }
+  });
+  if (imports_heap) heap_ = has_children ? MemoryUse::Heap::calls_unseen : MemoryUse::Heap::calls;
+  for (const auto& [hash, signs] : kernels) {
+    // It is not known where the stack of a grid lies that is launched from the device.
+    const bool indexes =
+        signs.calls ? !has_children && (signs.takes_address || a_function_indexes) : signs.takes_address;
+    const Stack stack = indexes ? Stack::indexes : signs.has_frame ? Stack::spills : Stack::none;
+    by_hash_[hash] = {stack, signs.calls ? heap_ : MemoryUse::Heap::none, signs.frame};
+  }
+}
+
+MemoryUse MemoryUses::of(std::string_view kernel) const {
+  const auto found = by_hash_.find(std::hash<std::string_view>{}(kernel));
+  return found != by_hash_.end() ? found->second : MemoryUse{.heap = heap_};
+}
+
 bool has_line_table(std::span<const char> image) {
   const ElfImage cubin(image);
   return std::ranges::any_of(cubin.sections,

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/base/inside_code.hpp"
+#include "engine/base/stack_code.hpp"
 
 namespace gpucheck::cubin {
 
@@ -54,6 +55,19 @@ class Insides {
  private:
   std::unordered_map<size_t, Inside> by_hash_;
   std::unordered_map<size_t, std::vector<std::pair<uint64_t, Uses>>> idle_loads_;
+};
+
+// The same for their stacks and the device's heap.
+class MemoryUses {
+ public:
+  MemoryUses() = default;
+  explicit MemoryUses(std::span<const char> image);
+  MemoryUse of(std::string_view kernel) const;
+  bool has_heap_calls() const { return heap_ != MemoryUse::Heap::none; }
+
+ private:
+  std::unordered_map<size_t, MemoryUse> by_hash_;
+  MemoryUse::Heap heap_ = MemoryUse::Heap::none;  // of a kernel that calls any function
 };
 
 }  // namespace gpucheck::cubin

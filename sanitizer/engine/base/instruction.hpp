@@ -12,6 +12,7 @@ class Instruction {
  public:
   static constexpr int kBytes = 16;
   static constexpr uint32_t kAlways = 7;  // the guard of an instruction with no predicate
+  static constexpr uint32_t kStackPointer = 1;
 
   static bool is_known(unsigned architecture) { return architecture >= 75 && architecture <= 121; }
 
@@ -72,6 +73,15 @@ class Instruction {
               kWarpgroup, kClusterBarrier, kNextWork, kBulkZeros, kTensorCoreBarrier);
   }
 
+  bool is_local_access() const { return is(kLocalLoad, kLocalStore); }
+  // Empty unless it always adds a negative number, and nothing else, to its first operand.
+  std::optional<uint32_t> subtracted_constant() const {
+    const auto constant = static_cast<int32_t>(low_ >> 32);
+    const bool adds = (is(kAddThree) && third() == kZero) || is(kAdd, kVectorAdd);
+    return adds && (low_ >> 9 & 7) == 4 && guard() == kAlways && constant < 0 ? std::optional(0U - constant)
+                                                                              : std::nullopt;
+  }
+
   // The rest is enough to follow a loaded register for a few steps.
   uint32_t guard() const { return low_ >> 12 & 0xF; }
   uint32_t words() const { return (high_ >> 9 & 7) == 6 ? 4 : (high_ >> 9 & 7) == 5 ? 2 : 1; }
@@ -112,11 +122,14 @@ class Instruction {
     kFloatSelect = 0x008,
     kFloatCompare = 0x00B,
     kCompare = 0x00C,
+    kAddThree = 0x010,
     kPredicateLogic = 0x01C,
     kFloatMultiplyAdd = 0x023,
     kMultiplyAdd = 0x024,
     kDoubleCompare = 0x02A,
     kHalfCompare = 0x034,
+    kAdd = 0x035,
+    kVectorAdd = 0x036,
     kNothing = 0x118,
     kAwaitCopies = 0x11A,
     kBarrier = 0x11D,
@@ -131,6 +144,7 @@ class Instruction {
     kUniformIndirectBranch = 0x158,
     kGenericLoad = 0x180,
     kGlobalLoad = 0x181,
+    kLocalLoad = 0x183,
     kSharedLoad = 0x184,
     kGenericStore = 0x185,
     kGlobalStore = 0x186,

@@ -61,7 +61,7 @@ using Events =
                GraphTakesCopy, GraphLaunching, GraphLaunched, CaptureBegins, CopyBegins, CopyQueued, FlightBegan,
                FlightsCrossed, FlightEnded, Operation, OperationEnded, Computed, ProductCall, HostWork, WorkQueued,
                BufferUsed, Launching, TraceBegins, TraceEnded, Waited, StreamWaits, StreamDestroyed, EventCall,
-               KernelFault, InsideFault, PoisonLoaded, FreedArgument, OperandFault, CopyFault, HostAccess,
+               KernelFault, InsideFault, HeapCounted, PoisonLoaded, FreedArgument, OperandFault, CopyFault, HostAccess,
                ClosedPageTouched, PoisonUploaded, PoisonDownloaded, PoisonInOperand, PoisonInTensorMap, Rewritten,
                RedZoneChanged, FreedMemoryChanged, Failure, Aftermath, DeviceFailed, DeviceOpened, Heartbeat,
                DeviceSettled, ContextEnded, ContextEnding, ProgramBegins, ProgramEnds, Forked, UsageWanted,

@@ -1,6 +1,8 @@
 // What the policies have found out for checks. Each check says which of it is worth a finding, and in what words.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <optional>
 #include <span>
 #include <string_view>
@@ -13,7 +15,18 @@
 
 namespace gpucheck {
 
-enum class Fault { out_of_bounds, wild_pointer, freed, host_memory, misaligned, poison };
+enum class Fault {
+  out_of_bounds,
+  wild_pointer,
+  freed,
+  host_memory,
+  misaligned,
+  poison,
+  local,
+  heap_overrun,
+  heap_freed,
+  heap_free
+};
 
 // One kind of fault that a traced kernel has in one buffer.
 struct TracedAccess {
@@ -30,6 +43,7 @@ struct TracedAccess {
     finding.captured_at = captured_at;
     finding.last_written_at = written_at.value_or(finding.last_written_at);
     if (is_stray_write()) finding.variant = kStrayWrite;
+    if (fault >= Fault::local) finding.variant += fmt::format(" {} {}", static_cast<int>(fault), hit.heap.pc);
     return finding;
   }
 
@@ -52,10 +66,26 @@ struct TracedAccess {
   const Stack* captured_at = nullptr;
   std::optional<const Stack*> written_at;  // the buffer's, when the launch began
   bool device_reads_pageable = false;
+  const HeapLedger* heap = nullptr;
   std::vector<size_t>* held = nullptr;  // set while the launch is still running
 };
 
-struct KernelFault : TracedAccess {};
+struct KernelFault : TracedAccess {
+  std::string heap_block_text() const {
+    return fmt::format("The fault is at offset {} of a block of {} at {:#x}.",
+                       static_cast<int64_t>(hit.address - hit.heap.begin), count_of(hit.heap.bytes, "byte"),
+                       hit.heap.begin);
+  }
+};
+
+// A launch that may call malloc or free was watched to its end. The counts are those of all launches so far.
+struct HeapCounted {
+  const HeapLedger& ledger;
+  const HeapCounts& counts;
+  const TraceTicket& ticket;
+  const Stack* stack;
+  uint64_t launch;
+};
 
 struct PoisonLoaded : TracedAccess {
   std::span<const AllocationPtr> written;  // by the launch

@@ -25,7 +25,7 @@ std::string key_of(Related stack) { return std::string(kRelatedKeys[static_cast<
 
 json kernel_of(const KernelPlace& place) {
   json kernel = with({}, kKernel, place.name, place.block, place.thread);
-  kernel = with(std::move(kernel), kRacedCode, place.raced_function, place.raced_offset);
+  kernel = with(std::move(kernel), kRacedCode, place.raced_function, place.raced_offset, place.raced_as);
   if (place.function.empty()) return with(std::move(kernel), kCode, place.cubin, std::nullopt, std::nullopt);
   return with(std::move(kernel), kCode, place.cubin, place.function, place.offset);
 }

@@ -31,6 +31,9 @@ class HitReader {
       case HitKind::misaligned:
         if (end_ != LaunchEnd::misaligned_address) return std::nullopt;
         return {{Fault::misaligned, hit, hit.region < launch_.buffers.size() ? launch_.buffers[hit.region] : nullptr}};
+      case HitKind::local_outside: return {{Fault::local, hit}};
+      case HitKind::heap_access: return fault_in_heap(hit);
+      case HitKind::heap_free: return {{Fault::heap_free, hit, model.allocations.find(hit.address)}};
       default: return fault_poison(hit);
     }
   }
@@ -81,6 +84,13 @@ class HitReader {
     const bool one_buffer = hit.lowest >= owner->address && hit.highest < owner->red_zone_end();
     return out_of_bounds(hit, owner, one_buffer ? hit.lowest : hit.address,
                          (one_buffer ? hit.highest : hit.address) + hit.size);
+  }
+
+  std::optional<TracedAccess> fault_in_heap(const TraceHit& hit) const {
+    const bool begins_inside = hit.address - hit.heap.begin < hit.heap.bytes;
+    if (begins_inside && hit.heap.is_freed) return {{Fault::heap_freed, hit}};
+    if (begins_inside && launch_.library_kernel && !hit.writes) return std::nullopt;  // a masked tail
+    return {{Fault::heap_overrun, hit}};
   }
 
   std::optional<TracedAccess> fault_outside(const TraceHit& hit) const {
@@ -161,6 +171,15 @@ class HitReader {
   LaunchEnd end_;
 };
 
+// A finding has room for a second place in the same code only.
+void add_place_of_block(const TraceTicket& ticket, const HeapBlock& block, KernelPlace& kernel) {
+  const KernelPlace place = ticket.locate(block.pc);
+  if (place.cubin != kernel.cubin) return;
+  kernel.raced_function = place.function;
+  kernel.raced_offset = place.offset;
+  kernel.raced_as = block.is_freed ? "freed_at" : "allocated_at";
+}
+
 }  // namespace
 
 std::vector<TracedAccess> faults_in(const Trace& trace, const TraceResult& result, LaunchEnd end, Model& model,
@@ -173,6 +192,7 @@ std::vector<TracedAccess> faults_in(const Trace& trace, const TraceResult& resul
     access.launch = trace.number;
     access.device_reads_pageable = trace.device_reads_pageable;
     access.kernel = trace.ticket->locate(hit.pc);
+    access.heap = trace.ticket->heap;
     access.kernel.block = std::to_array(hit.block);
     access.kernel.thread = std::to_array(hit.thread);
     for (const auto& [name, stack] : trace.capture_sites) {
@@ -183,9 +203,11 @@ std::vector<TracedAccess> faults_in(const Trace& trace, const TraceResult& resul
     // An unrolled loop makes the same mistake in many instructions.
     const auto kind_of = [](const TracedAccess& each) {
       return std::tuple(each.fault, each.fault != Fault::host_memory ? each.buffer.get() : nullptr, each.use,
-                        std::string_view(each.kernel.name), each.is_stray_write());
+                        std::string_view(each.kernel.name), each.is_stray_write(), each.hit.heap.pc);
     };
-    if (std::ranges::count(faults, kind_of(access), kind_of) == 0) faults.push_back(std::move(access));
+    if (std::ranges::count(faults, kind_of(access), kind_of) != 0) return;
+    if (hit.heap.pc != 0) add_place_of_block(*trace.ticket, hit.heap, access.kernel);
+    faults.push_back(std::move(access));
   };
 
   const TraceHit* unexplained = nullptr;

@@ -104,6 +104,8 @@ void Traces::plan(LaunchStep& step) {
   request.patches.tiles = !step.shape.is_stock;
   if (step.shape.is_stock) want_patch_if(step, is_tensor_map, Poison::in_runs, request.patches.tiles);
   if (checks_inside(options)) prepare_inside(step);
+  request.patches.local = request.patches.heap =
+      !launch.is_graph && !step.shape.is_stock && !is_header_library_kernel(launch.name);
   prepare_split(step);
   probes.then([this, &step] { snapshot(step); });
 }
@@ -270,7 +272,8 @@ void Traces::read(Trace& trace, bool finished) {
   if (!finished && crash_.launch == nullptr) crash_.launch = trace.stack;
   const LaunchEnd end = finished ? LaunchEnd::finished : failure_;
   for (const TracedAccess& access : faults_in(trace, result, end, model, tags)) {
-    crash_.explained |= access.fault == Fault::misaligned || end == LaunchEnd::bad_address;
+    crash_.explained |=
+        access.fault == Fault::misaligned || access.fault == Fault::heap_free || end == LaunchEnd::bad_address;
     // As happens when nobody looks at the result of an allocation.
     if (end == LaunchEnd::bad_address && (access.fault == Fault::out_of_bounds || access.fault == Fault::wild_pointer))
       events.publish(Aftermath{access.buffer ? Aftermath::Kind::bad_pointer_used : Aftermath::Kind::null_used});
@@ -278,6 +281,8 @@ void Traces::read(Trace& trace, bool finished) {
     publish(trace, result, access);
   }
   if (trace.inside) read_inside(trace, result.inside, finished);
+  if (result.heap)
+    events.publish(HeapCounted{*trace.ticket->heap, *result.heap, *trace.ticket, trace.stack, trace.number});
   if (finished) learn(trace, result);
   TraceEnded ended{trace.notes, trace.buffers, result.footprints, finished ? trace.ticket.get() : nullptr};
   for (size_t i = 0; i < result.regions.size(); ++i)

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/base/clock.hpp"
+#include "engine/probes/heap_ledger.hpp"
 #include "engine/probes/scan.hpp"
 #include "engine/probes/trace_data.hpp"
 #include "engine/probes/trace_result.hpp"
@@ -27,6 +28,7 @@ struct KernelPlace {
   uint64_t offset = 0;
   std::string raced_function;  // where another thread was, in the same cubin
   uint64_t raced_offset = 0;
+  std::string raced_as;  // the key of that place in a report, if it is a malloc or a free
 };
 
 // Work of ours that is queued on a device.
@@ -59,7 +61,8 @@ class TraceTicket : public Ticket {
   virtual KernelPlace locate(uint64_t pc) const = 0;
   virtual cubin::Uses uses_of_load(uint64_t pc) const = 0;
 
-  bool is_partial = false;  // the launch was split, and some of its blocks ran untraced
+  bool is_partial = false;           // the launch was split, and some of its blocks ran untraced
+  const HeapLedger* heap = nullptr;  // set if the heap was watched
 };
 
 // Times a stretch of a stream's work on the device.

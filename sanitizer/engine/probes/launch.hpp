@@ -57,7 +57,7 @@ struct Launch {
 struct Patches {
   bool includes(const Patches& other) const {
     return accesses >= other.accesses && staging >= other.staging && tiles >= other.tiles && entries >= other.entries &&
-           inside >= other.inside;
+           inside >= other.inside && local >= other.local && heap >= other.heap;
   }
 
   bool accesses = true;  // to global memory
@@ -65,6 +65,9 @@ struct Patches {
   bool tiles = false;    // loads by the tensor copy engine
   bool entries = false;  // of blocks, to split the launch
   bool inside = false;   // shared memory and barriers
+  // A request only allows these two. They go on if the code needs them.
+  bool local = false;  // the bounds of the stack
+  bool heap = false;   // malloc, free, and accesses to their blocks
 };
 
 struct TraceRequest {

@@ -7,6 +7,7 @@
 
 #include "engine/base/extent.hpp"
 #include "engine/probes/footprint.hpp"
+#include "engine/probes/heap_data.hpp"
 #include "engine/probes/poison.hpp"
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): device code
@@ -50,10 +51,31 @@ enum class HitKind : uint32_t {
   overrun,         // reaches into a red zone
   freed,           // in a freed region
   misaligned,      // which ends the launch
+  local_outside,   // of the thread's stack
+  heap_access,     // in the device's heap, but in no live block
+  heap_free,       // of what is not the start of a live block
   poison_wide,     // all poison, in a run too long to be padding
   poison_narrow,   // all poison, in a short run
   poison_lane,     // a vector load that uses a lane of poison, which is not the tail of an array
   poison_partial,  // any other vector load with some words of poison
+};
+
+// The stack of each thread grows down from the same offset in its local memory.
+struct LocalBounds {
+  static constexpr uint32_t kDeepest = 512 << 10;  // that CUDA allows
+
+  // The patches are not told the stack's pointer, so it is known only in the code of a kernel with one fixed frame.
+  GPUCHECK_HOST_DEVICE uint32_t depth_at(uint64_t pc) const { return pc - code < code_bytes ? frame : kDeepest; }
+
+  uint64_t code;
+  uint64_t code_bytes;
+  uint32_t frame;
+  uint32_t top;  // 0 unless the stack is checked
+};
+
+struct LocalPlace {
+  int32_t above_top;
+  uint32_t depth;
 };
 
 // The first access of one kind by one instruction to one region.
@@ -72,6 +94,8 @@ struct TraceHit {
   bool may_stop_short;  // a cp.async, of which the Sanitizer API did not say how much is only filled with zeros
   bool is_lone;         // one word of poison, which random bits can equal
   bool chance;          // the data around it looks like random bits
+  HeapBlock heap;
+  LocalPlace local;
   uint32_t slot;
   uint32_t order;  // 1 for the launch's first hit, and 0 until the record is complete
 };
@@ -125,6 +149,8 @@ struct TraceSettings {
   bool tells_grids_apart;
   bool may_widen_unmarked;  // the code is from before CUDA 12.3, so a vector load may take lanes that it does not use
   Spots spots;
+  HeapView heap;
+  LocalBounds local;
 };
 
 // One part of a split launch runs the blocks whose rank is in a range.

@@ -67,8 +67,10 @@ inline void count_for_warp(TraceWork& work) { ++work.counters[0].accesses; }
 inline void place(TraceHit& /*hit*/) {}
 #endif
 
-// Gives the new hit, or null if it has been recorded before or there is no room.
-GPUCHECK_HOST_DEVICE TraceHit* record(TraceData& data, const Access& access, HitKind kind, uint32_t region) {
+// Gives the new hit, or null if it has been recorded before or there is no room. `describe` adds to a new one.
+template <class Describe>
+GPUCHECK_HOST_DEVICE TraceHit* record(TraceData& data, const Access& access, HitKind kind, uint32_t region,
+                                      Describe describe) {
   const uint64_t key = hash_step(hash_step(access.pc, static_cast<uint32_t>(kind)), region) | 1;
   const uint32_t table = kind == HitKind::outside ? 0 : kind < HitKind::poison_wide ? 1 : 2;
   for (uint32_t probe = 0; probe < kMaxProbes; ++probe) {
@@ -98,6 +100,7 @@ GPUCHECK_HOST_DEVICE TraceHit* record(TraceData& data, const Access& access, Hit
     hit.may_stop_short = access.may_stop_short;
     hit.slot = index;
     place(hit);
+    describe(hit);
     publish();
     *static_cast<volatile uint32_t*>(&hit.order) = order;
     publish();
@@ -106,6 +109,10 @@ GPUCHECK_HOST_DEVICE TraceHit* record(TraceData& data, const Access& access, Hit
   }
   data.evidence.hits_were_dropped = 1;
   return nullptr;
+}
+
+GPUCHECK_HOST_DEVICE TraceHit* record(TraceData& data, const Access& access, HitKind kind, uint32_t region) {
+  return record(data, access, kind, region, [](TraceHit& /*hit*/) {});
 }
 
 }  // namespace gpucheck::trace

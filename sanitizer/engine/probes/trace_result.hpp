@@ -1,6 +1,7 @@
 // What the host makes of the tables that a traced launch has filled.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -15,7 +16,8 @@ struct TraceResult {
   std::vector<Footprint> footprints;
   TraceEvidence evidence{};
   InsideResult inside;
-  uint64_t accesses = 0;  // of warps, if they were counted
+  std::shared_ptr<const HeapCounts> heap;  // after a launch that may call malloc or free
+  uint64_t accesses = 0;                   // of warps, if they were counted
 };
 
 // `hits` may still be growing, unless the launch has `finished`. Only then are `data` and `regions` read.

@@ -95,7 +95,7 @@ class KernelLauncher : public Launcher {
  private:
   bool run_untraced(bool is_light) {
     if (routine) routine->bookkeeping_ends();
-    context_.tracer.run(kernel_.module, is_light, [this] { return (status = forward()) == CUDA_SUCCESS; });
+    context_.tracer.run(kernel_, is_light, [this] { return (status = forward()) == CUDA_SUCCESS; });
     if (status == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES || status == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) {
       // The patches may still be on, if the device was busy.
       const std::vector kernels{&kernel_};

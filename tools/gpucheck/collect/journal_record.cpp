@@ -1,5 +1,6 @@
 #include "collect/journal_record.hpp"
 
+#include <algorithm>
 #include <charconv>
 
 #include "protocol/options.hpp"
@@ -10,8 +11,12 @@ namespace {
 std::optional<DeviceLocation> location_in(JsonValue kernel, const std::string& name) {
   if (!kernel[records::kCodeOffset.key]) return std::nullopt;
   const auto [cubin, function, offset] = read_fields(kernel, records::kCode);
-  const auto [raced_function, raced_offset] = read_fields(kernel, records::kRacedCode);
-  return DeviceLocation{cubin, function.value_or(name), offset.value_or(0), raced_function, raced_offset};
+  const auto [raced_function, raced_offset, raced_as] = read_fields(kernel, records::kRacedCode);
+  DeviceLocation location{cubin, function.value_or(name), offset.value_or(0), raced_function, raced_offset};
+  const auto& keys = records::kRelatedKeys;
+  if (const auto* key = std::ranges::find(keys, raced_as); key != keys.end())
+    location.raced_as = static_cast<records::Related>(key - keys.begin());
+  return location;
 }
 
 std::optional<int> rank_in(JsonValue environment) {

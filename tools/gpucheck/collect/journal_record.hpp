@@ -19,6 +19,7 @@ struct DeviceLocation {
   uint64_t offset = 0;
   std::string raced_function;  // empty unless another thread of the kernel had a part in the fault
   uint64_t raced_offset = 0;
+  records::Related raced_as = records::Related::raced;  // or it is the malloc or the free of a block
 };
 
 struct FindingRecord {

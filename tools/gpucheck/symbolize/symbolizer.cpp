@@ -36,7 +36,7 @@ Finding Symbolizer::resolve(Finding finding, const std::optional<DeviceLocation>
     const Stack device = device_frames(cubin.bytes(), location->function, location->offset);
     finding.stack.insert(finding.stack.begin(), device.begin(), device.end());
     if (!location->raced_function.empty())
-      finding[Related::raced] = device_frames(cubin.bytes(), location->raced_function, location->raced_offset);
+      finding[location->raced_as] = device_frames(cubin.bytes(), location->raced_function, location->raced_offset);
   }
   finding.for_each_stack(quote_user_frames);
   return finding;

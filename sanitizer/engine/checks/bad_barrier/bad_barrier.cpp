@@ -14,7 +14,8 @@ struct BadBarrier : Checker {
     } else if (hit.kind == InsideHit::Kind::not_in_mask) {
       Finding found = finding(fault.stack, "a thread synchronized its warp with a mask that leaves itself out",
                               "name every lane that makes the call, as __ballot_sync of the branch's condition does.");
-      found.notes.push_back(fmt::format("Lane {} gave the mask {:#010x}.", hit.own.thread % kWarpLanes, hit.mask));
+      found.notes.push_back(fmt::format("Lane {} gave the mask {:#010x}, to __syncwarp, a shuffle or a vote.",
+                                        hit.own.thread % kWarpLanes, hit.mask));
       fault.report(reporter, std::move(found));
     }
   }

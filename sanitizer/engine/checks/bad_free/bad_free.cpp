@@ -30,6 +30,32 @@ struct WrongFree : Checker {
 
   void on(const BadFree& free) { reporter.report(explain(free)); }
 
+  void on(const KernelFault& free) {
+    if (free.fault == Fault::heap_free) free.report(reporter, explain(free));
+  }
+
+  Finding explain(const KernelFault& free) const {
+    const HeapBlock& block = free.hit.heap;
+    if (free.buffer) {
+      return finding(free.stack, "a kernel freed memory that the host had allocated",
+                     "free it on the host. In a kernel, free and delete take only what malloc and new gave in one.")
+          .about(*free.buffer);
+    }
+    if (block.begin == 0) {
+      return finding(free.stack,
+                     fmt::format("a kernel freed {:#x}, which is no block of the device's heap", free.hit.address),
+                     "free only what malloc or new gave in a kernel, and start pointers as null.");
+    }
+    if (block.begin == free.hit.address) {
+      return finding(free.stack, "a kernel freed a block of the device's heap twice",
+                     "let one thread free the block, once, and set the pointer to null.");
+    }
+    return finding(free.stack,
+                   fmt::format("a kernel freed a pointer {} into a block of the device's heap",
+                               count_of(free.hit.address - block.begin, "byte")),
+                   "free the pointer that malloc or new gave, and use delete[] for new[].");
+  }
+
   Finding explain(const BadFree& free) const {
     const auto& [address, deallocator, stack, buffer] = free;
     const std::string_view used = deallocator_name(deallocator);

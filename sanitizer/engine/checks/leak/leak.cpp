@@ -8,6 +8,7 @@
 
 #include "engine/checks/checker.hpp"
 #include "engine/checks/leak/growth.hpp"
+#include "engine/checks/leak/heap_leak.hpp"
 #include "engine/checks/leak/pool_growth.hpp"
 
 namespace gpucheck {
@@ -160,6 +161,6 @@ struct Leak : Checker {
 }  // namespace
 
 template <>
-CheckMaker make_check<"leak"_check> = listening_in_turn<Leak, PoolGrowth>;
+CheckMaker make_check<"leak"_check> = listening_in_turn<Leak, PoolGrowth, HeapLeak>;
 
 }  // namespace gpucheck

@@ -19,6 +19,8 @@ struct OutOfBounds : Checker {
                                                   count_of(hit.size, "byte"), pointer, hit.address),
                                       "check that the pointer was set, and that its allocation succeeded."));
     }
+    if (access.fault == Fault::local) return tell_local(access);
+    if (access.fault == Fault::heap_overrun) return tell_heap(access);
     if (access.fault != Fault::out_of_bounds) return;
     const Allocation& buffer = *access.buffer;
     const bool before = access.first < buffer.address;
@@ -27,6 +29,34 @@ struct OutOfBounds : Checker {
                                         before ? "before the start" : "past the end"),
                             "check the index against the buffer's size, also in the threads of the last block.");
     found.about(buffer, before ? access.first : std::max(access.first, buffer.end()), access.end).freed_at = nullptr;
+    access.report(reporter, std::move(found));
+  }
+
+  void tell_local(const KernelFault& access) {
+    const auto [above_top, depth] = access.hit.local;
+    const bool before = above_top < -int64_t{depth};
+    Finding found =
+        finding(access.stack,
+                fmt::format("a kernel {} {} {} of its thread's local memory", access.verb(),
+                            count_of(access.hit.size, "byte"), before ? "before the start" : "past the end"),
+                "check the index against the size of the local array.");
+    if (depth != LocalBounds::kDeepest) {
+      found.notes.push_back(fmt::format("The fault is at offset {} of the kernel's {} of local variables.",
+                                        int64_t{above_top} + depth, count_of(depth, "byte")));
+    }
+    access.report(reporter, std::move(found));
+  }
+
+  void tell_heap(const KernelFault& access) {
+    const TraceHit& hit = access.hit;
+    const std::string_view where = hit.heap.begin == 0            ? "outside every block"
+                                   : hit.address < hit.heap.begin ? "before the start of a block"
+                                                                  : "past the end of a block";
+    Finding found =
+        finding(access.stack,
+                fmt::format("a kernel {} {} {} of the device's heap", access.verb(), count_of(hit.size, "byte"), where),
+                "check the index against the size that was asked for. malloc counts bytes, and new[] elements.");
+    if (hit.heap.begin != 0) found.notes.push_back(access.heap_block_text());
     access.report(reporter, std::move(found));
   }
 

@@ -12,6 +12,7 @@ constexpr const char* kKeepIt =
 
 struct UseAfterFree : Checker {
   void on(const KernelFault& access) {
+    if (access.fault == Fault::heap_freed) return tell_heap(access);
     if (access.fault != Fault::freed) return;
     Finding found = finding(access.stack, fmt::format("a kernel {} memory that was freed", access.verb()), kKeepIt);
     const auto* taken = access.buffer->notes.find<TookPlaceOf>();
@@ -29,6 +30,13 @@ struct UseAfterFree : Checker {
     TracedAccess stale = access;
     stale.written_at.reset();
     stale.report(reporter, held.explained(std::move(found), access.buffer.get()));
+  }
+
+  void tell_heap(const KernelFault& access) {
+    Finding found = finding(access.stack, fmt::format("a kernel {} a freed block of the device's heap", access.verb()),
+                            "free the block after its last use by any thread, with a barrier between the two.");
+    found.notes.push_back(access.heap_block_text());
+    access.report(reporter, std::move(found));
   }
 
   void on(const FreedArgument& argument) {
