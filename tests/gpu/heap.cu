@@ -29,7 +29,10 @@ void use_scratch(size_t bytes, int count) {
 // expect: out-of-bounds
 // findings: 1
 // says: (?=.*past the end of a block).*"allocated_at": \[\{.*"line": 16
-SCENARIO(malloc_is_given_a_count) { use_scratch(fixed ? 3 * sizeof(float) : 3, 3); }
+SCENARIO(malloc_is_given_a_count) {
+  constexpr int kItems = 3;
+  use_scratch(fixed ? kItems * sizeof(float) : kItems, kItems);
+}
 
 __global__ void read_lists(float* out, float* const* lists, int index) {
   out[thread_index()] = lists[thread_index()][index];  // <- here
@@ -47,7 +50,10 @@ void read_element(int count, int index) {
 // expect: out-of-bounds
 // findings: 1
 // says: offset 256 of a block of 256 bytes
-SCENARIO(later_kernel_reads_past_a_list) { read_element(64, fixed ? 63 : 64); }
+SCENARIO(later_kernel_reads_past_a_list) {
+  constexpr int kItems = 64;
+  read_element(kItems, fixed ? kItems - 1 : kItems);
+}
 
 __global__ void take_difference(float* out, float* const* lists, int index) {
   const float* list = lists[thread_index()];

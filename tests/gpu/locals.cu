@@ -19,7 +19,10 @@ void count_with(int shift, int blocks = 1) {
 
 // expect: out-of-bounds
 // says: past the end of its thread's local memory.*offset 256 of the kernel's 256 bytes
-SCENARIO(bin_is_one_past_the_last) { count_with(fixed ? kBins - 2 : kBins - 1, 5000); }
+SCENARIO(bin_is_one_past_the_last) {
+  const int bin = fixed ? kBins - 1 : kBins;
+  count_with(bin - 1, 5000);
+}
 
 __global__ void look_back(float* out, const float* in, int index) {
   __shared__ float tile[kThreads];
