@@ -99,7 +99,7 @@ TEST_CASE("The blocks of a kernel that launches another are not watched", "[core
   CHECK(gpucheck::cubin::Insides(image, {}).of("_Z5childPf").is_modelled);
 }
 
-TEST_CASE("What a kernel does with its stack and the heap is known on every architecture", "[core]") {
+TEST_CASE("What a kernel does with its stack is known on every architecture", "[core]") {
   using gpucheck::cubin::MemoryUse;
   const std::string architecture = GENERATE("75", "80", "90", "100", "120");
   CAPTURE(architecture);
@@ -111,8 +111,17 @@ TEST_CASE("What a kernel does with its stack and the heap is known on every arch
     CHECK(uses.of(name).stack == MemoryUse::Stack::indexes);
     CHECK(uses.of(name).frame.value_or(0) == (name.starts_with("indexes") ? 256 : 0));
   }
-  CHECK(uses.of("plain").heap == MemoryUse::Heap::none);
-  CHECK(uses.of("allocates").heap == MemoryUse::Heap::calls);
-  CHECK(uses.of("absent").heap == MemoryUse::Heap::calls);
-  CHECK_FALSE(gpucheck::cubin::MemoryUses(read_test_cubin("waits_" + architecture)).has_heap_calls());
+}
+
+TEST_CASE("The kernels that may call malloc or free are known on every architecture", "[core]") {
+  using Heap = gpucheck::cubin::MemoryUse::Heap;
+  const std::string variant = GENERATE("75", "80", "90", "100", "120", "debug");
+  const gpucheck::cubin::MemoryUses uses(read_test_cubin("stacks_" + variant));
+  for (const std::string name : {"allocates", "allocates_in_callee", "allocates_by_pointer", "allocates_aligned",
+                                 "frees", "absent", "plain", "prints", "recurses"}) {
+    CAPTURE(variant, name);
+    const bool is_apart = name == "plain" || name == "prints" || name == "recurses";
+    CHECK(uses.of(name).heap == (is_apart ? Heap::none : Heap::calls));
+  }
+  CHECK_FALSE(gpucheck::cubin::MemoryUses(read_test_cubin("waits_" + variant)).has_heap_calls());
 }

@@ -1,4 +1,5 @@
 // Kernels whose names say what they do with their stack, and whether they use the heap.
+#include <cstdio>
 #include <cstdlib>
 
 extern "C" __global__ void plain(float* data) { data[threadIdx.x] *= 2; }
@@ -48,3 +49,12 @@ extern "C" __global__ void recurses(float* data, int depth) {
 }
 
 extern "C" __global__ void allocates(float** data) { *data = new float[threadIdx.x]; }
+
+__device__ __noinline__ float* make(int count) { return new float[count]; }
+__device__ float* (*volatile maker)(int) = make;
+
+extern "C" __global__ void allocates_in_callee(float** data) { *data = make(3); }
+extern "C" __global__ void allocates_by_pointer(float** data) { *data = maker(3); }
+extern "C" __global__ void allocates_aligned(void** data) { *data = __nv_aligned_device_malloc(8, 256); }
+extern "C" __global__ void frees(void* data) { free(data); }
+extern "C" __global__ void prints() { printf("hello"); }

@@ -46,6 +46,22 @@ SCENARIO(object_is_used_after_delete) {
   require_all(data, 2, kThreads);
 }
 
+__global__ void keep_samples(float* data, int count) {
+  float* samples = new float[4];
+  samples[count - 1] = 2;  // <- here
+  data[threadIdx.x] = 2;
+  delete[] samples;
+}
+
+// The launches that were missed make calls too, but none that leads to the heap.
+// expect: out-of-bounds
+SCENARIO(block_is_too_short) {
+  const Array data;
+  warm_up(data);
+  keep_samples<<<1, kThreads>>>(data, fixed ? 4 : 5);
+  require_all(data, 2, kThreads);
+}
+
 __global__ void mirror(float* data, bool waits) {
   __shared__ float tile[kThreads];
   tile[threadIdx.x] = 2;

@@ -27,7 +27,6 @@ void use_scratch(size_t bytes, int count) {
 }
 
 // expect: out-of-bounds
-// findings: 1
 // says: (?=.*past the end of a block).*"allocated_at": \[\{.*"line": 16
 SCENARIO(malloc_is_given_a_count) {
   constexpr int kItems = 3;
@@ -196,6 +195,7 @@ __global__ void renew_lists(float** lists, bool drops_old) {
 // expect: leak
 // options: --strict
 // says: in 1216 blocks
+// status: 1
 SCENARIO(every_step_makes_new_lists) {
   const Lists lists(std::vector<float*>(kLists, nullptr));
   for (int step = 0; step < 20; ++step) renew_lists<<<1, kLists>>>(lists, fixed);

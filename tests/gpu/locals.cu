@@ -1,4 +1,6 @@
 // A thread's local arrays.
+#include <cooperative_groups.h>
+
 #include "arrays.cuh"
 
 constexpr int kBins = 64;
@@ -26,8 +28,9 @@ SCENARIO(bin_is_one_past_the_last) {
 
 __global__ void look_back(float* out, const float* in, int index) {
   __shared__ float tile[kThreads];
-  volatile float history[kBins];
-  for (int i = 0; i < kBins; ++i) history[i] = in[i];
+  float history[kThreads];
+#pragma unroll 1
+  for (int i = 0; i < kThreads; ++i) history[i] = in[i];
   tile[threadIdx.x] = history[index - 1];  // <- here
   __syncthreads();
   out[threadIdx.x] = tile[kThreads - 1 - threadIdx.x];
@@ -91,6 +94,14 @@ __global__ void use_large_frame(float* out, int last) {
   out[threadIdx.x] = values[last];
 }
 
+__global__ void use_whole_frame(float* out, int first, int last) {
+  volatile float values[kBins];
+  values[first] = 0;
+  values[last] = 1;
+  cooperative_groups::this_grid().sync();
+  out[threadIdx.x] = values[first] + values[last];
+}
+
 // expect: clean
 SCENARIO(stack_is_used_in_every_way) {
   const Array out(kThreads);
@@ -101,6 +112,11 @@ SCENARIO(stack_is_used_in_every_way) {
   use_library<<<1, kThreads>>>(out, 1e20F);
   require_all(out, 1, kThreads);
   use_large_frame<<<1, kThreads>>>(out, 3999);
+  require_all(out, 1, kThreads);
+  float* data = out;
+  int first = 0, last = kBins - 1;
+  void* arguments[] = {&data, &first, &last};
+  ok(cudaLaunchCooperativeKernel(use_whole_frame, 2, kThreads, arguments, 0, Stream()));
   require_all(out, 1, kThreads);
   ok(cudaDeviceSetLimit(cudaLimitStackSize, 20000));
   recurse<<<1, kThreads>>>(out, 100, 0);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <boost/core/demangle.hpp>
+#include <cstring>
+#include <map>
 #include <memory>
 #include <string_view>
 
@@ -11,6 +13,10 @@
 
 namespace gpucheck::cubin {
 namespace {
+
+struct Symbol : GElf_Sym {
+  int index;
+};
 
 // Reads an image where it lies. What is damaged comes out empty, since libelf answers null with null.
 struct ElfImage {
@@ -43,7 +49,8 @@ struct ElfImage {
       Elf_Data* symbols = elf_getdata(elf_getscn(elf.get(), section), nullptr);
       GElf_Sym symbol;
       for (int i = 0; gelf_getsym(symbols, i, &symbol) != nullptr; ++i) {
-        if (GELF_ST_TYPE(symbol.st_info) == type) use(string_at(sections[section].sh_link, symbol.st_name), symbol);
+        if (GELF_ST_TYPE(symbol.st_info) == type)
+          use(string_at(sections[section].sh_link, symbol.st_name), Symbol{symbol, i});
       }
     }
   }
@@ -103,6 +110,40 @@ constexpr unsigned char kIsKernel = 0x10;
 
 bool launches_grids(std::string_view function) {
   return function.starts_with("__cuda_syscall_cnp") || function.starts_with("__cudaCDP");
+}
+
+bool is_heap_call(std::string_view import) { return import == "free" || import.ends_with("malloc"); }
+
+// The symbols that may lead to a call of `targets`, or nothing if the image does not say. Its call graph has pairs of
+// caller and callee, in parts that each begin with a negative number.
+std::optional<std::set<int>> callers_of(const ElfImage& cubin, std::set<int> targets) {
+  constexpr int kDirectCalls = -1, kCallsByPointer = -3;
+  const auto section =
+      std::ranges::find(cubin.sections, ".nv.callgraph", [&](const auto& each) { return cubin.name_of(each); });
+  if (section == cubin.sections.end()) return std::nullopt;
+  const std::string_view bytes = cubin.bytes_of(section - cubin.sections.begin());
+  std::multimap<int, int> callers;
+  int part = 0;
+  for (size_t at = 0; at + 2 * sizeof(int) <= bytes.size(); at += 2 * sizeof(int)) {
+    std::array<int, 2> pair{};
+    std::memcpy(pair.data(), &bytes[at], sizeof pair);
+    if (pair[1] < 0) {
+      part = pair[1];
+    } else if (part == kDirectCalls) {
+      callers.emplace(pair[1], pair[0]);
+    } else if (part == kCallsByPointer) {
+      targets.insert(pair[0]);
+    }
+  }
+  if (callers.empty()) return std::nullopt;
+  for (std::vector<int> open(targets.begin(), targets.end()); !open.empty();) {
+    auto [call, end] = callers.equal_range(open.back());
+    open.pop_back();
+    for (; call != end; ++call) {
+      if (targets.insert(call->second).second) open.push_back(call->second);
+    }
+  }
+  return targets;
 }
 
 }  // namespace
@@ -215,31 +256,36 @@ Uses Insides::uses_of_load(std::string_view function, uint64_t offset) const {
 }
 
 MemoryUses::MemoryUses(std::span<const char> image) {
+  using Heap = MemoryUse::Heap;
   using Stack = MemoryUse::Stack;
   const ElfImage cubin(image);
   const bool is_known = Instruction::is_known(cubin.architecture());
-  std::vector<std::pair<size_t, StackSigns>> kernels;
+  std::vector<std::tuple<size_t, int, StackSigns>> kernels;
+  std::set<int> ways_to_heap;
   bool imports_heap = false;
   bool has_children = false;
   bool a_function_indexes = false;
-  cubin.for_each_function([&](std::string_view name, const GElf_Sym& symbol) {
+  cubin.for_each_function([&](std::string_view name, const Symbol& symbol) {
+    const bool is_import = symbol.st_shndx == SHN_UNDEF;
     has_children |= launches_grids(name);
-    if (symbol.st_shndx == SHN_UNDEF) imports_heap |= name == "free" || name.find("malloc") != std::string_view::npos;
-    if (symbol.st_shndx == SHN_UNDEF || symbol.st_value != 0 || !is_known) return;
-    const StackSigns signs(cubin.bytes_of(symbol.st_shndx));
+    imports_heap |= is_import && is_heap_call(name);
+    if (launches_grids(name) || (is_import && is_heap_call(name))) ways_to_heap.insert(symbol.index);
+    if (is_import || symbol.st_value != 0) return;
+    const StackSigns signs(is_known ? cubin.bytes_of(symbol.st_shndx) : "");
     if ((symbol.st_other & kIsKernel) != 0) {
-      kernels.emplace_back(std::hash<std::string_view>{}(name), signs);
+      kernels.emplace_back(std::hash<std::string_view>{}(name), symbol.index, signs);
     } else {
       a_function_indexes |= signs.takes_address;
     }
   });
-  if (imports_heap) heap_ = has_children ? MemoryUse::Heap::calls_unseen : MemoryUse::Heap::calls;
-  for (const auto& [hash, signs] : kernels) {
+  if (imports_heap) heap_ = has_children ? Heap::calls_unseen : Heap::calls;
+  const std::optional<std::set<int>> callers = imports_heap ? callers_of(cubin, ways_to_heap) : std::nullopt;
+  for (const auto& [hash, index, signs] : kernels) {
     // It is not known where the stack of a grid lies that is launched from the device.
     const bool indexes =
         signs.calls ? !has_children && (signs.takes_address || a_function_indexes) : signs.takes_address;
     const Stack stack = indexes ? Stack::indexes : signs.has_frame ? Stack::spills : Stack::none;
-    by_hash_[hash] = {stack, signs.calls ? heap_ : MemoryUse::Heap::none, signs.frame};
+    by_hash_[hash] = {stack, !callers || callers->contains(index) ? heap_ : Heap::none, signs.frame};
   }
 }
 

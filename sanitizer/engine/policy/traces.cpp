@@ -104,8 +104,8 @@ void Traces::plan(LaunchStep& step) {
   request.patches.tiles = !step.shape.is_stock;
   if (step.shape.is_stock) want_patch_if(step, is_tensor_map, Poison::in_runs, request.patches.tiles);
   if (checks_inside(options)) prepare_inside(step);
-  request.patches.local = request.patches.heap =
-      !launch.is_graph && !step.shape.is_stock && !is_header_library_kernel(launch.name);
+  request.patches.heap = !launch.is_graph && !step.shape.is_stock && !is_header_library_kernel(launch.name);
+  request.patches.local = request.patches.heap && options.wants("out-of-bounds"_check);
   prepare_split(step);
   probes.then([this, &step] { snapshot(step); });
 }
@@ -272,8 +272,8 @@ void Traces::read(Trace& trace, bool finished) {
   if (!finished && crash_.launch == nullptr) crash_.launch = trace.stack;
   const LaunchEnd end = finished ? LaunchEnd::finished : failure_;
   for (const TracedAccess& access : faults_in(trace, result, end, model, tags)) {
-    crash_.explained |=
-        access.fault == Fault::misaligned || access.fault == Fault::heap_free || end == LaunchEnd::bad_address;
+    crash_.explained |= access.fault == Fault::misaligned || end == LaunchEnd::bad_address;
+    crash_.explained |= access.fault == Fault::heap_free && options.wants("bad-free"_check);
     // As happens when nobody looks at the result of an allocation.
     if (end == LaunchEnd::bad_address && (access.fault == Fault::out_of_bounds || access.fault == Fault::wild_pointer))
       events.publish(Aftermath{access.buffer ? Aftermath::Kind::bad_pointer_used : Aftermath::Kind::null_used});
@@ -294,6 +294,7 @@ void Traces::read_inside(const Trace& trace, const InsideResult& result, bool fi
   InsideVerdict verdict = judge_inside(trace, result, options);
   for (InsideFault& fault : verdict.faults) {
     crash_.explained |= !finished && fault.hit.kind == InsideHit::Kind::outside;
+    crash_.explained |= fault.hit.kind == InsideHit::Kind::not_in_mask && options.wants("bad-barrier"_check);
     events.publish(fault);
   }
   const InsideLayout& layout = trace.request.inside;

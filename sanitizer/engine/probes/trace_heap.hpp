@@ -53,9 +53,9 @@ class Heap {
     if (!cell.is_known && !view_.knows_all_blocks) return;
     if (cell.is_known && !cell.is_freed) {
       const Address end = begin_of(cell, last) + cell.block_bytes;
-      // An atomic on a byte is one on its whole word, and an old compiler widens a load without saying so.
-      const bool may_be_widened =
-          access.size > sizeof(uint32_t) ? data_.settings.may_widen_unmarked && !access.writes : access.is_atomic;
+      // An atomic on a byte is one on its whole word, and older tools do not say which lanes of a load go unused.
+      const bool hides_lanes = !access.writes && (data_.settings.may_widen_unmarked || access.used_bytes == 0);
+      const bool may_be_widened = access.size > sizeof(uint32_t) ? hides_lanes : access.is_atomic;
       if ((may_be_widened ? access.address : last) < end) return;
     }
     report(access, HitKind::heap_access);
