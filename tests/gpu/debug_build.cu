@@ -39,6 +39,7 @@ __global__ void measure(float* data, bool deletes_last) {
 }
 
 // expect: use-after-free
+// needs: Sanitizer API 13.5
 SCENARIO(object_is_used_after_delete) {
   const Array data;
   warm_up(data);
@@ -55,6 +56,7 @@ __global__ void keep_samples(float* data, int count) {
 
 // The launches that were missed make calls too, but none that leads to the heap.
 // expect: out-of-bounds
+// needs: Sanitizer API 13.5
 SCENARIO(block_is_too_short) {
   const Array data;
   warm_up(data);

@@ -28,6 +28,7 @@ void use_scratch(size_t bytes, int count) {
 
 // expect: out-of-bounds
 // says: (?=.*past the end of a block).*"allocated_at": \[\{.*"line": 16
+// needs: Sanitizer API 13.5
 SCENARIO(malloc_is_given_a_count) {
   constexpr int kItems = 3;
   use_scratch(fixed ? kItems * sizeof(float) : kItems, kItems);
@@ -49,6 +50,7 @@ void read_element(int count, int index) {
 // expect: out-of-bounds
 // findings: 1
 // says: offset 256 of a block of 256 bytes
+// needs: Sanitizer API 13.5
 SCENARIO(later_kernel_reads_past_a_list) {
   constexpr int kItems = 64;
   read_element(kItems, fixed ? kItems - 1 : kItems);
@@ -61,6 +63,7 @@ __global__ void take_difference(float* out, float* const* lists, int index) {
 
 // expect: out-of-bounds
 // says: before the start of a block
+// needs: Sanitizer API 13.5
 SCENARIO(first_element_has_no_neighbour) {
   const Lists lists(kLists);
   const Array out(kLists);
@@ -91,6 +94,7 @@ __global__ void drain(float* out, int count, bool reads_first) {
 // expect: use-after-free
 // findings: 1
 // says: "freed_at"
+// needs: Sanitizer API 13.5
 SCENARIO(node_is_read_after_delete) {
   const Array out(kLists);
   drain<<<1, kLists>>>(out, 3, fixed);
@@ -103,6 +107,7 @@ __global__ void clear_lists(float* const* lists, int index) {
 
 // expect: use-after-free
 // says: offset 80000 of a block of 100000 bytes
+// needs: Sanitizer API 13.5
 SCENARIO(list_is_written_after_its_kernel_dropped_it) {
   const Lists lists(2);
   make_lists<<<1, 2>>>(lists, 25000);
@@ -128,6 +133,7 @@ __global__ void share_scratch(float* out, int owners) {
 // expect: bad-free
 // findings: 1
 // says: twice
+// needs: Sanitizer API 13.5
 SCENARIO(every_thread_frees_the_blocks_scratch) {
   const Array out(kLists);
   share_scratch<<<1, kLists>>>(out, fixed ? 1 : kLists);
@@ -140,6 +146,7 @@ __global__ void drop_again(float** lists) {
 
 // expect: bad-free
 // says: twice.*"freed_at"
+// needs: Sanitizer API 13.5
 SCENARIO(two_kernels_free_one_list) {
   const Lists lists(kLists);
   make_lists<<<1, kLists>>>(lists, 10);
@@ -154,6 +161,7 @@ __global__ void drop_cursor(float** lists, int steps) {
 
 // expect: bad-free
 // says: 16 bytes into a block
+// needs: Sanitizer API 13.5
 SCENARIO(cursor_is_freed) {
   const Lists lists(1);
   make_lists<<<1, 1>>>(lists, 80);
@@ -167,6 +175,7 @@ __global__ void release(float* data) {
 
 // expect: bad-free
 // says: the host had allocated
+// needs: Sanitizer API 13.5
 SCENARIO(kernel_frees_the_hosts_buffer) {
   const Array data = ones();
   release<<<1, 1>>>(fixed ? nullptr : data.get());
@@ -181,6 +190,7 @@ __global__ void return_early(float** lists, int wanted) {
 
 // expect: leak
 // says: 160 bytes in 4 blocks
+// needs: Sanitizer API 13.5
 SCENARIO(early_return_skips_delete) {
   const Lists lists(kLists);
   return_early<<<1, kLists>>>(lists, fixed ? kLists : kLists - 4);
@@ -196,6 +206,7 @@ __global__ void renew_lists(float** lists, bool drops_old) {
 // options: --strict
 // says: in 1216 blocks
 // status: 1
+// needs: Sanitizer API 13.5
 SCENARIO(every_step_makes_new_lists) {
   const Lists lists(std::vector<float*>(kLists, nullptr));
   for (int step = 0; step < 20; ++step) renew_lists<<<1, kLists>>>(lists, fixed);

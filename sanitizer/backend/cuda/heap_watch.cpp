@@ -33,7 +33,7 @@ void HeapWatch::miss() {
   if (!ledger.miss()) return;
   engine_.reporter.note(
       "Some calls of malloc and free in kernels may have been missed, so the device's heap was checked only in part, "
-      "and not for leaks. --trace=all sees them, except in graphs and in kernels that launch others.",
+      "and not for leaks. With Sanitizer API 13.5, --trace=all misses only graphs and kernels that launch others.",
       false);
 }
 

@@ -191,8 +191,10 @@ std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* co
   patches.entries = gate && captures == 0 && request.split && wait_until_idle_();
   patches.inside &= gate && has_inside_patches_ != false;
   patches.local = patches.local && memory_use_of(*kernels[0]).stack == StackUse::indexes;
+  // With release 13.0, the patches of malloc and free crash a correct kernel. Only 13.5 is known to be sound.
+  const bool can_follow_heap = abilities_.knows_zero_fill && gate && captures == 0;
   // Whoever's kernel it is, one missed malloc would spoil the table. A graph is launched alone, and is not followed.
-  const bool calls_heap = gate && captures == 0 && !alone && memory_use_of(*kernels[0]).heap == HeapUse::calls &&
+  const bool calls_heap = can_follow_heap && !alone && memory_use_of(*kernels[0]).heap == HeapUse::calls &&
                           heap_.begin(stream, wait_until_idle_);
   if (gate && !calls_heap) miss_heap_calls(kernels);
   patches.heap = calls_heap || (patches.heap && heap_.ledger.is_current());
