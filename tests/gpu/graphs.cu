@@ -149,6 +149,28 @@ SCENARIO(node_update_brings_short_output) {
   require_all(replacement, 2);
 }
 
+// The driver loads a kernel at its first use, and the tracer may then give it its module's old patches.
+// expect: clean
+SCENARIO(captured_kernel_is_loaded_late) {
+  const Stream stream;
+  const Array total;
+  for (int step = 0; step < 100; ++step) fill<<<kBlocks, kThreads, 0, stream>>>(total, 1, kCount);
+  Graph graph(stream, [&] { add_one<<<kBlocks, kThreads, 0, stream>>>(total, total, kCount); });
+  graph.launch(stream, 100);
+  require_all(total, 101);
+}
+
+// expect: clean
+SCENARIO(added_kernel_is_loaded_late) {
+  const Stream stream;
+  const Array total;
+  for (int step = 0; step < 100; ++step) fill<<<kBlocks, kThreads, 0, stream>>>(total, 1, kCount);
+  Graph graph;
+  add_node(graph, {total, total});
+  graph.launch(stream, 100);
+  require_all(total, 101);
+}
+
 // So many launches that the engine sleeps through some, and has to read the node when it wakes.
 // expect: uninit-read
 SCENARIO(graph_is_updated_on_every_step) {
