@@ -102,6 +102,15 @@ SHUFFLED(computed_butterfly, __shfl_xor_sync, 16)
 SHUFFLED(optional_short_sum, __shfl_down_sync, 4)
 SHUFFLED(optional_scan, __shfl_up_sync, 16)
 
+// A merge looks one key past the end of either list.
+__global__ void optional_merge(const float* in, float* out, int left, int right, int middle, int end) {
+  __shared__ float tile[256];
+  staged(tile, in);
+  const float first = tile[left + threadIdx.x], second = tile[right + threadIdx.x];
+  const bool takes_second = (right + threadIdx.x < end) & ((left + threadIdx.x >= middle) | (second < first));
+  out[threadIdx.x] = takes_second ? second : first;
+}
+
 __global__ void moved_reversal(const float* in, float* out) {
   __shared__ float tile[256];
   out[threadIdx.x] = staged(tile, in)[255 - threadIdx.x];

@@ -23,6 +23,20 @@ bool reduces_whole_warp(std::string_view code, int64_t from) {
   return false;
 }
 
+// As in `i < count && tile[i] > most`, where the comparison may decide nothing.
+bool is_part_of_condition(std::string_view code, int64_t from) {
+  constexpr int64_t kReach = 8;
+  const Instruction comparison(&code[from]);
+  if (comparison.joins_a_predicate()) return true;
+  for (int64_t at = from + kStep; at <= std::min(std::ssize(code) - kStep, from + kReach * kStep); at += kStep) {
+    const Instruction next(&code[at]);
+    if (next.completes(comparison.verdict())) return is_part_of_condition(code, at);
+    if (next.joins(comparison.verdict())) return true;
+    if (next.leaves_straight_code() || (next.compares() && next.verdict() == comparison.verdict())) break;
+  }
+  return false;
+}
+
 // Empty if nothing reads the register before the code branches. `guard` is the load's own predicate.
 std::optional<Use> use_of(std::string_view code, int64_t from, uint32_t value, uint32_t guard, int depth) {
   std::optional<Use> most;
@@ -41,6 +55,8 @@ std::optional<Use> use_of(std::string_view code, int64_t from, uint32_t value, u
       return Use::stored_if;
     } else if (!is_certain || instruction.selects()) {
       note(Use::selected);
+    } else if (instruction.compares() && is_part_of_condition(code, at)) {
+      note(Use::stored_if);
     } else if (depth == 0 || !instruction.result() || instruction.is_access()) {
       note(Use::computed);
     } else {

@@ -89,6 +89,19 @@ class Instruction {
   bool has_uniform_address() const { return (high_ >> 27 & 1) != 0; }
   bool is_uniform() const { return (opcode() >= 0x080 && opcode() < 0x100) || is(kSpecialToUniform); }
   bool is_access() const { return opcode() >= kGenericLoad && opcode() <= kAsyncCopy && !is(kShuffle); }
+  bool compares() const { return is(kFloatCompare, kCompare, kDoubleCompare, kHalfCompare); }
+  // For a comparison: the predicate that it sets, and whether it joins another with that.
+  uint32_t verdict() const { return high_ >> 17 & 7; }
+  bool joins_a_predicate() const { return !joins(kAlways); }
+  bool joins(uint32_t predicate) const {
+    const bool has_two_conditions = compares() || is(kPredicateLogic) || (selects() && guard() != kAlways);
+    return (has_two_conditions && (high_ >> 23 & 7) == predicate) ||
+           (is(kPredicateLogic) && ((high_ >> 13 & 7) == predicate || (high_ >> 4 & 7) == predicate));
+  }
+  // It compares the upper halves of two 64-bit numbers, and has this verdict on the lower.
+  bool completes(uint32_t predicate) const {
+    return is(kCompare) && (high_ >> 8 & 1) != 0 && (high_ >> 4 & 7) == predicate;
+  }
   bool shuffles() const { return is(kShuffle); }
   // Down or across by 16 lanes, or by a distance in a register: a step of a reduction over the whole warp.
   bool may_shuffle_halves() const {
@@ -105,8 +118,8 @@ class Instruction {
     return is(kGenericStore, kGlobalStore, kLocalStore, kSharedStore) ? std::optional(second()) : std::nullopt;
   }
   std::optional<uint32_t> result() const {
-    const bool has_none = drops_result() || is_uniform() || is_control() || stored_register() ||
-                          is(kFloatCompare, kCompare, kDoubleCompare, kHalfCompare, kAsyncCopy, kReduction);
+    const bool has_none =
+        drops_result() || is_uniform() || is_control() || stored_register() || compares() || is(kAsyncCopy, kReduction);
     return has_none ? std::nullopt : std::optional<uint32_t>(low_ >> 16 & 0xFF);
   }
   // An operand that an instruction lacks looks like register 0, so for that one only the plainest count.
