@@ -75,7 +75,7 @@ void RoutineCall::watched(const Stack* stack) {
   if (state_.host_sharings != host_sharings_) habit.needs_engine = true;
   if ((kind_ == Kind::kernel && !stack->is_stock()) || state_.own_temporaries_met != own_temporaries_met_) {
     set_flag(habit.is_own_work);
-    state_.own_calls.fetch_add(1, kRelaxed);
+    state_.own_calls.fetch_add(weight_, kRelaxed);
   }
   if (const bool is_young = habit.sightings < kSightingsCompared; is_young || stack->number > habit.newest_stack) {
     const Stack* common = habit.stack;

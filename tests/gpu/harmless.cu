@@ -101,6 +101,7 @@ void read_on_deaf_thread(Raise raise) {
   const Stream stream;
   int* flag_address = flag;
   ok(cudaMemcpyToSymbol(flag_in_memory, &flag_address, sizeof flag_address));
+  ok(cudaStreamSynchronize(nullptr));
   float last = 0;
   std::thread worker([&] {
     sigset_t all;

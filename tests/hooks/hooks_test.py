@@ -1,7 +1,6 @@
 """The CUDA hooks, on a stand-in driver. Usage: hooks_test.py GPUCHECK SUBJECT"""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile

@@ -251,8 +251,7 @@ CUresult launch_watched(Call& call, GraphModel& model, Queue queue, std::optiona
   engine.tell(GraphLaunched{queue, call.stack(), work.flags.may_signal, model.last_launch});
   if (!routine) return status;
   routine->has_pointers(work.arguments.pointers.size());
-  const bool needs_engine = work.deals_with_host || !work.is_complete || work.flags.may_signal ||
-                            std::ranges::any_of(plans, &CopyPlan::crosses);
+  const bool needs_engine = work.deals_with_host || !work.is_complete || std::ranges::any_of(plans, &CopyPlan::crosses);
   needs_engine ? routine->needs_engine() : routine->watched(call.stack());
   return status;
 }
