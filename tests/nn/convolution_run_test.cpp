@@ -122,6 +122,11 @@ TEST_CASE("Blocks of other forms in bf16 agree with the CPU device", "[runs]") {
   SECTION("first in the model, and with no function") {
     check([&](Sequential& model) { model.add(basic_block<Sigmoid>(8, 16, 1)).add(basic_block<Tanh>(16, 16, 1)); });
   }
+  SECTION("whose terms match only when flattened") {
+    check([&](Sequential& model) {
+      model.add(Residual(Conv2d(8, 80, 3, 2), BatchNorm(80), Flatten()).shortcut(Flatten()));
+    });
+  }
   SECTION("of one convolution") {
     check([&](Sequential& model) { begin_with_dense(model).add(Residual(convolution(), BatchNorm(8))).add(Tanh()); });
   }

@@ -1,6 +1,7 @@
 #include "layers/convolution_run.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "core/activity.hpp"
 #include "gpucheck/enqueue.hpp"
@@ -46,6 +47,14 @@ std::optional<ConvolutionRun::Block> ConvolutionRun::block_of(const Residual& re
   };
   const bool has_simple_shortcut = can_be_added(shortcut) && shortcut->blocks_.size() == 1;
   if (!can_be_added(main) || !(branches->shortcut->empty() || has_simple_shortcut)) return std::nullopt;
+  // After a Flatten the two terms may have only their size in common.
+  const auto result_of = [](const ConvolutionRun& run) {
+    const auto [window, filters] = geometry_of(run.blocks_.back().main[0]);
+    return std::tuple(filters, window.out_height, window.out_width);
+  };
+  const ops::Window first = geometry_of(main->blocks_.front().main[0]).window;
+  const auto other = has_simple_shortcut ? result_of(*shortcut) : std::tuple(first.channels, first.height, first.width);
+  if (result_of(*main) != other) return std::nullopt;
 
   Block block{{}, std::nullopt, branches->function, true};
   for (const Block& inner : std::exchange(main->blocks_, {})) block.main.push_back(inner.main[0]);

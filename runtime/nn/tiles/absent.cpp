@@ -1,7 +1,10 @@
 // Stands in for the tiled kernels in a build without the toolkit. Nothing suits them, so the rest is never called.
 #include <cstdlib>
 
+#include "ops/gpu.hpp"
 #include "tiles/tiles.hpp"
+
+gpucheck::nn::ops::Gpu gpucheck::nn::ops::gpu_of(const Stream& /*stream*/) { return {}; }
 
 namespace gpucheck::nn::tiles {
 
