@@ -1,4 +1,6 @@
 // The CPU's accesses to managed memory, whose pages are closed between two calls.
+#include <thread>
+
 #include "rig.hpp"
 
 namespace engine_tests {
@@ -65,6 +67,22 @@ TEST_CASE_METHOD(ManagedRig, "The host races with a kernel that it has not waite
   CHECK(found.stack == launch_site);
   CHECK(found.raced_at == host_site);
   CHECK(bytes_at_fault(found).first == 4 * 12345);
+}
+
+TEST_CASE_METHOD(ManagedRig, "Pages stay open for a system call that another thread may be in", "[races]") {
+  const bool is_other_thread = GENERATE(false, true);
+  const Extent rest{address_of(values + kLarge / 2), 64};
+  const auto begin_read = [&] { engine.tell(ClosedPageTouched{rest, true, host_site, true}); };
+  is_other_thread ? std::thread(begin_read).join() : begin_read();
+  run(0, kLarge / 4);
+  CHECK(engine.lock_free.is_closed(rest) == !is_other_thread);
+}
+
+TEST_CASE_METHOD(ManagedRig, "Nothing is closed beside a library whose system calls are not seen", "[races]") {
+  engine.lock_free.has_unseen_io = true;
+  values = allocate(kLarge, Space::managed);
+  run(0, kLarge);
+  CHECK(addresses.closed.empty());
 }
 
 TEST_CASE_METHOD(ManagedRig, "The host may use what the kernel does not, and read what it reads", "[races]") {

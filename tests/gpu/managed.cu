@@ -1,4 +1,10 @@
 // The CPU's use of managed memory.
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <thread>
+
 #include "arrays.cuh"
 
 namespace {
@@ -46,6 +52,22 @@ SCENARIO(host_and_kernel_take_a_half_each) {
     std::fill_n(values + kMany / 2, kMany / 2, 2.0F);
     require_all(values, 2, kMany);
   }
+}
+
+// expect: clean
+SCENARIO(system_calls_fill_managed_memory) {
+  int ends[2];
+  require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+  const Managed random(kMany), received(kMany), awaited(kMany);
+  require(getrandom(random, 256, 0) == 256);
+  ok(cudaDeviceSynchronize());
+  require(sendto(ends[0], random, 256, 0, nullptr, 0) == 256);
+  require(recvfrom(ends[1], received, 256, 0, nullptr, nullptr) == 256);
+  std::thread loader([&] { require(read(ends[1], awaited, 256) == 256); });
+  usleep(100000);
+  ok(cudaDeviceSynchronize());
+  require(write(ends[0], received, 256) == 256);
+  loader.join();
 }
 
 // expect: uninit-read

@@ -85,6 +85,7 @@ struct HeapCounted {
   const TraceTicket& ticket;
   const Stack* stack;
   uint64_t launch;
+  const Backend* device;
 };
 
 struct PoisonLoaded : TracedAccess {
@@ -134,6 +135,7 @@ struct ClosedPageTouched {
   Extent bytes;
   bool wrote;
   const Stack* stack;
+  bool is_system_call = false;
 
   bool was_closed = false;
   std::optional<uint64_t> opened_lately;  // if so, the number of all openings so far

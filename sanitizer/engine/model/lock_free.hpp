@@ -53,6 +53,7 @@ struct LockFree {
   std::atomic<uint32_t> closed_count{0};
   std::array<std::array<std::atomic<Address>, 2>, kMaxFlights + kMaxManagedWatched> closed_pages{};
 
+  std::atomic<bool> has_unseen_io{false};      // a library that hands memory to the kernel by ways that are not hooked
   std::atomic<bool> has_managed{false};        // that is watched, so each call ends with `CallEnded`
   std::atomic<bool> is_managed_closed{false};  // so `ManagedOpens` must come before any call to the driver
 };

@@ -14,6 +14,8 @@ constexpr uint64_t kMaxSearchedBytes = 64 << 20;
 // Less may be the padding of a struct.
 constexpr uint64_t kTellingBytes = 16;
 
+constexpr const char* kUnwatchedNote = "The CPU's use of some managed buffers was not watched.";
+
 Extent pages_around(const Extent& bytes) {
   const Address first = bytes.address / kHostPageBytes * kHostPageBytes;
   return {first, round_up(bytes.end(), kHostPageBytes) - first};
@@ -29,9 +31,13 @@ bool is_all(uint32_t tag, Address from, Address to) {
 void ManagedPages::on(const Allocated& allocated) {
   const Allocation& buffer = allocated.buffer;
   if (buffer.space != Space::managed || !buffer.is_checked || !events.wanted<ManagedRace, ManagedPoisonRead>()) return;
+  if (lock_free.has_unseen_io)
+    return reporter.note("The CPU's use of managed memory was not watched, since MPI or a library for I/O may use it.",
+                         false);
+  user_ = std::this_thread::get_id();
   const auto free =
       std::ranges::find_if(watched_, [](const Watched& each) { return each.closed.empty() && !each.is_live(); });
-  if (free == watched_.end()) return reporter.note("The CPU's use of some managed buffers was not watched.");
+  if (free == watched_.end()) return reporter.note(kUnwatchedNote);
   *free = {model.allocations.find(buffer.address), events.wanted<ManagedPoisonRead>() ? kTurnsForPoison : 0};
   lock_free.has_managed = true;
 }
@@ -140,6 +146,17 @@ void ManagedPages::on(ClosedPageTouched& touch) {
   if (owner != nullptr && touch.stack != nullptr && !tell_race(*owner->buffer, touch) && !touch.wrote &&
       model.order.is_all_awaited()) {
     look_for_poison(*owner, touch);
+  }
+  if (touch.is_system_call && std::this_thread::get_id() != user_) spare_buffers_of(touch.bytes);
+}
+
+// Another thread's system call may still be under way when the next call to CUDA ends.
+void ManagedPages::spare_buffers_of(const Extent& bytes) {
+  for (Watched& watched : watched_) {
+    if (!watched.is_live() || !spans_meet(pages_around(watched.buffer->whole()), bytes)) continue;
+    open(watched);
+    watched = {};
+    reporter.note(kUnwatchedNote);
   }
 }
 

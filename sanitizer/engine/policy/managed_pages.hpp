@@ -1,5 +1,6 @@
 #pragma once
 
+#include <thread>
 #include <vector>
 
 #include "engine/policy/launch_step.hpp"
@@ -54,9 +55,11 @@ class ManagedPages : Policy {
   void close(Watched& watched, const Extent& bytes);
   void open(Watched& watched);
   void open_all();
+  void spare_buffers_of(const Extent& bytes);
   bool tell_race(const Allocation& buffer, const ClosedPageTouched& touch);
   void look_for_poison(Watched& watched, const ClosedPageTouched& touch);
 
+  std::thread::id user_;  // of CUDA
   int devices_ = 0;
   int turns_for_race_ = 0;
   uint64_t opened_ = 0;

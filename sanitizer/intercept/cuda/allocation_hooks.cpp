@@ -4,6 +4,7 @@
 #include "backend/cuda/waiting.hpp"
 #include "engine/base/host_activity.hpp"
 #include "intercept/cuda/allocating.hpp"
+#include "intercept/foreign.hpp"
 
 namespace gpucheck::cuda {
 namespace {
@@ -50,6 +51,12 @@ CUresult mem_alloc_pitch(Call& call, CUdeviceptr* address, size_t* pitch, size_t
   return status;
 }
 
+// These hand memory to the kernel, or to another process, by ways that no hook sees. A closed page would fail them.
+bool has_unseen_io() {
+  constexpr std::array kSigns{"MPI_Init", "ucp_init_version", "ibv_reg_mr", "io_uring_queue_init", "io_submit"};
+  return std::ranges::any_of(kSigns, [](const char* name) { return find_symbol<void>(name) != nullptr; });
+}
+
 CUresult mem_alloc_managed(Call& call, CUdeviceptr* address, size_t bytes, unsigned flags) {
   Context* context = Contexts::get().current();
   if (context == nullptr) return call.forward();
@@ -59,6 +66,7 @@ CUresult mem_alloc_managed(Call& call, CUdeviceptr* address, size_t bytes, unsig
   if (status != CUDA_SUCCESS || bytes == 0) return status;
   Allocation buffer = described(call, *address, bytes, Allocator::managed, Space::managed, context);
   buffer.red_zone = red_zone;
+  call.engine.lock_free.has_unseen_io = has_unseen_io();
   call.engine.tell(Allocating{buffer, {}, context->shares_managed_memory() ? Fill::on_cpu : Fill::none});
   return status;
 }

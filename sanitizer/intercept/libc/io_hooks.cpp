@@ -1,10 +1,12 @@
 // A system call that is handed device memory raises no signal. It fails with EFAULT, which few programs look at.
 #undef _FORTIFY_SOURCE
 #include <fmt/core.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 
@@ -31,9 +33,16 @@ void explain_bad_address(const char* function, const void* buffer) {
   Engine* engine = engine_in_use;
   if (engine == nullptr || HookScope::active()) return;
   host_activity::note(__builtin_return_address(0));
-  if (!engine->lock_free.is_closed({address_of(buffer), bytes})) return;
+  const LockFree& state = engine->lock_free;
+  const bool may_close_meanwhile = state.has_managed && state.tracked.may_hold(address_of(buffer));
+  if (!may_close_meanwhile && !state.is_closed({address_of(buffer), bytes})) return;
   const HookScope scope;
-  engine->tell(ClosedPageTouched{{address_of(buffer), bytes}, writes_buffer, engine->stacks.capture()});
+  engine->tell(ClosedPageTouched{{address_of(buffer), bytes}, writes_buffer, engine->stacks.capture(), true});
+}
+
+[[gnu::always_inline]] inline void prepare_parts(const iovec* parts, size_t count, bool writes_buffers) {
+  for (size_t i = 0; parts != nullptr && i < std::min<size_t>(count, UIO_MAXIOV); ++i)
+    prepare(parts[i].iov_base, parts[i].iov_len, writes_buffers);
 }
 
 ssize_t checked(const char* function, const void* buffer, ssize_t result) {
@@ -58,6 +67,13 @@ constinit Next<ssize_t(int, const iovec*, int)> next_readv{"readv"};
 constinit Next<ssize_t(int, const iovec*, int)> next_writev{"writev"};
 constinit Next<ssize_t(int, void*, size_t, int)> next_recv{"recv"};
 constinit Next<ssize_t(int, const void*, size_t, int)> next_send{"send"};
+constinit Next<ssize_t(int, const iovec*, int, off_t)> next_preadv{"preadv64"};
+constinit Next<ssize_t(int, const iovec*, int, off_t)> next_pwritev{"pwritev64"};
+constinit Next<ssize_t(int, void*, size_t, int, sockaddr*, socklen_t*)> next_recvfrom{"recvfrom"};
+constinit Next<ssize_t(int, const void*, size_t, int, const sockaddr*, socklen_t)> next_sendto{"sendto"};
+constinit Next<ssize_t(int, msghdr*, int)> next_recvmsg{"recvmsg"};
+constinit Next<ssize_t(int, const msghdr*, int)> next_sendmsg{"sendmsg"};
+constinit Next<ssize_t(void*, size_t, unsigned)> next_getrandom{"getrandom"};
 constinit Next<size_t(void*, size_t, size_t, FILE*)> next_fread{"fread"};
 constinit Next<size_t(const void*, size_t, size_t, FILE*)> next_fwrite{"fwrite"};
 
@@ -66,6 +82,8 @@ constinit Next<size_t(const void*, size_t, size_t, FILE*)> next_fwrite{"fwrite"}
   next_read.get();
   next_write.get();
   next_send.get();
+  next_sendto.get();
+  next_sendmsg.get();
 }
 
 }  // namespace
@@ -96,12 +114,12 @@ GPUCHECK_EXPORT ssize_t pread64(int, void*, size_t, off64_t) __attribute__((alia
 GPUCHECK_EXPORT ssize_t pwrite64(int, const void*, size_t, off64_t) __attribute__((alias("pwrite")));
 
 GPUCHECK_EXPORT ssize_t readv(int file, const iovec* parts, int count) {
-  for (int i = 0; parts != nullptr && i < count; ++i) prepare(parts[i].iov_base, parts[i].iov_len, true);
+  prepare_parts(parts, std::max(count, 0), true);
   return checked_parts("readv", parts, count, next_readv(file, parts, count));
 }
 
 GPUCHECK_EXPORT ssize_t writev(int file, const iovec* parts, int count) {
-  for (int i = 0; parts != nullptr && i < count; ++i) prepare(parts[i].iov_base, parts[i].iov_len, false);
+  prepare_parts(parts, std::max(count, 0), false);
   return checked_parts("writev", parts, count, next_writev(file, parts, count));
 }
 
@@ -113,6 +131,45 @@ GPUCHECK_EXPORT ssize_t recv(int socket, void* to, size_t bytes, int flags) {
 GPUCHECK_EXPORT ssize_t send(int socket, const void* from, size_t bytes, int flags) {
   prepare(from, bytes, false);
   return checked("send", from, next_send(socket, from, bytes, flags));
+}
+
+GPUCHECK_EXPORT ssize_t preadv(int file, const iovec* parts, int count, off_t offset) {
+  prepare_parts(parts, std::max(count, 0), true);
+  return checked_parts("preadv", parts, count, next_preadv(file, parts, count, offset));
+}
+
+GPUCHECK_EXPORT ssize_t pwritev(int file, const iovec* parts, int count, off_t offset) {
+  prepare_parts(parts, std::max(count, 0), false);
+  return checked_parts("pwritev", parts, count, next_pwritev(file, parts, count, offset));
+}
+
+GPUCHECK_EXPORT ssize_t preadv64(int, const iovec*, int, off64_t) __attribute__((alias("preadv")));
+GPUCHECK_EXPORT ssize_t pwritev64(int, const iovec*, int, off64_t) __attribute__((alias("pwritev")));
+
+GPUCHECK_EXPORT ssize_t recvfrom(int socket, void* to, size_t bytes, int flags, sockaddr* sender, socklen_t* length) {
+  prepare(to, bytes, true);
+  return checked("recvfrom", to, next_recvfrom(socket, to, bytes, flags, sender, length));
+}
+
+GPUCHECK_EXPORT ssize_t sendto(int socket, const void* from, size_t bytes, int flags, const sockaddr* receiver,
+                               socklen_t length) {
+  prepare(from, bytes, false);
+  return checked("sendto", from, next_sendto(socket, from, bytes, flags, receiver, length));
+}
+
+GPUCHECK_EXPORT ssize_t recvmsg(int socket, msghdr* message, int flags) {
+  if (message != nullptr) prepare_parts(message->msg_iov, message->msg_iovlen, true);
+  return next_recvmsg(socket, message, flags);
+}
+
+GPUCHECK_EXPORT ssize_t sendmsg(int socket, const msghdr* message, int flags) {
+  if (message != nullptr) prepare_parts(message->msg_iov, message->msg_iovlen, false);
+  return next_sendmsg(socket, message, flags);
+}
+
+GPUCHECK_EXPORT ssize_t getrandom(void* to, size_t bytes, unsigned flags) {
+  prepare(to, bytes, true);
+  return checked("getrandom", to, next_getrandom(to, bytes, flags));
 }
 
 GPUCHECK_EXPORT size_t fread(void* to, size_t size, size_t count, FILE* file) {
