@@ -32,10 +32,12 @@ TEST_CASE_METHOD(HeapRig, "A block of the heap is checked to the byte, also by l
   CHECK(found.kernel->raced_as == "allocated_at");
 }
 
-TEST_CASE_METHOD(HeapRig, "Only an atomic may take in the word that a block ends in", "[launches]") {
+TEST_CASE_METHOD(HeapRig, "An atomic and its load may take in the word that a block ends in", "[launches]") {
   const bool is_atomic = GENERATE(false, true);
   run([&](Memory& memory) { memory.allocated(kBlock, 6), memory.use_heap(kBlock + 4, 4, is_atomic); });
-  CHECK(checks() == (is_atomic ? Checks{} : Checks{"out-of-bounds"}));
+  CHECK(checks().empty());
+  run([&](Memory& memory) { memory.use_heap(kBlock + 6, 2, is_atomic); });
+  CHECK(checks() == Checks{"out-of-bounds"});
 }
 
 TEST_CASE_METHOD(HeapRig, "A freed block is out of use until it is handed out again", "[launches]") {

@@ -84,6 +84,18 @@ TEST_CASE_METHOD(Rig, "An atomic on a fresh counter is a read", "[launches]") {
   CHECK(bytes_at_fault(only("uninit-read")) == Span{0, 4});
 }
 
+TEST_CASE_METHOD(Rig, "The word that an atomic on the last half loads and swaps is no overrun", "[launches]") {
+  const bool swaps = GENERATE(false, true);
+  auto* halves = allocate<uint16_t>(3);
+  auto* word = reinterpret_cast<int*>(halves + 2);
+  launch(here(), {halves}, [&](Memory& memory) {
+    memory.store(halves + 2, uint16_t{0});
+    memory.load(word);
+    if (swaps) memory.atomic_add(word, 0);
+  });
+  CHECK(checks() == (swaps ? Checks{} : Checks{"out-of-bounds"}));
+}
+
 TEST_CASE_METHOD(Rig, "Moved poison is a fault only once it is used, and then the move is named too", "[launches]") {
   float *half = allocate(), *moved = allocate(), *out = allocate();
   fill(here(), half, kCount / 2);

@@ -1,6 +1,7 @@
 // Loads and stores that are not what they seem: vectors, atomics, asynchronous copies and tensor maps.
 // link: -lcuda
 #include <cuda.h>
+#include <cuda_fp16.h>
 
 #include <cuda/ptx>
 
@@ -238,4 +239,14 @@ SCENARIO(tensor_map_has_a_row_too_many) {
   const ArrayOf<int> out(1);
   load_tile<<<1, 1>>>(map_of(matrix, 60, fixed ? 20 : 21, 64), 48, 16, out);  // <- here
   require(download(out.get(), 1)[0] == 12 * 4);
+}
+
+__global__ void add_to_half(__half* values, int index) { atomicAdd(values + index, __float2half(1)); }  // <- here
+
+// An atomic on a half loads and swaps the word around it.
+// expect: out-of-bounds
+SCENARIO(atomic_on_the_last_of_three_halves) {
+  const ArrayOf<__half> values(std::vector<__half>(3, __float2half(0)));
+  add_to_half<<<1, 32>>>(values, fixed ? 2 : 4);
+  require(!fixed || __half2float(download(values.get(), 3)[2]) == 32);
 }

@@ -162,7 +162,7 @@ bool Tracer::needs_patch(Kernel& kernel, Patches patches) const {
   const auto known = patched_.find(kernel.module);
   if (known == patched_.end() || !known->second.patches.includes(patches)) return true;
   // A kernel that is loaded into a patched module does not get all of its patches.
-  if (!kernel.was_traced && (patches.local || patches.heap)) return true;
+  if (!kernel.was_traced && (patches.local || patches.heap || patches.entries)) return true;
   return known->second.patches.local && memory_use_of(kernel).stack == StackUse::spills;
 }
 
@@ -178,7 +178,9 @@ void Tracer::measure_stack_top(TraceBuffers::Loaded& tables) {
   const ContextScope scope(context_, tables.stream());
   // The first time, the module has just been patched, so the context is idle.
   if (!stack_top_kernel_) load_own_kernel("gpucheck_stack_top", stack_top_kernel_.emplace());
-  driver().cuLaunchKernel(*stack_top_kernel_, 1, 1, 1, 1, 1, 1, 0, tables.stream(), arguments.data(), nullptr);
+  if (driver().cuLaunchKernel(*stack_top_kernel_, 1, 1, 1, 1, 1, 1, 0, tables.stream(), arguments.data(), nullptr) !=
+      CUDA_SUCCESS)
+    engine_.reporter.note("Local memory was not checked, since the top of the stack could not be measured.", false);
 }
 
 std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* const> kernels,

@@ -27,6 +27,7 @@ struct Trace {
   Stamp stamp;
   LaunchPlan* plan = nullptr;
   bool library_kernel = false;
+  const Backend* device = nullptr;
   bool device_reads_pageable = false;
   TraceReason reason = TraceReason::none;
   uint64_t exact_shape = 0;

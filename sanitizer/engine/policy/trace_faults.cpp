@@ -68,9 +68,13 @@ class HitReader {
     return launch_.library_kernel && hit.highest + hit.size <= round_up(buffer.end(), kChunkBytes);
   }
 
-  // An atomic on a byte or a half is made of one on its whole word, which leaves the other bytes as they were.
-  static bool is_narrow_atomic(const TraceHit& hit, const Allocation& buffer) {
-    return hit.reads && hit.writes && hit.size == 4 && hit.lowest >= buffer.address && hit.highest < buffer.end();
+  // An atomic on a byte or a half loads and swaps its whole word, which leaves the other bytes as they were.
+  bool is_narrow_atomic(const TraceHit& hit, const Allocation& buffer) const {
+    const auto swaps_word = [&](const TraceHit& each) {
+      return each.reads && each.writes && each.size == 4 && each.address == hit.address;
+    };
+    return hit.reads && hit.size == 4 && hit.lowest >= buffer.address && hit.highest < buffer.end() &&
+           std::ranges::any_of(trace_.hits, swaps_word);
   }
 
   std::optional<TracedAccess> fault_overrun(const TraceHit& hit) const {

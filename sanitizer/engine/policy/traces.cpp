@@ -86,6 +86,7 @@ void Traces::plan(LaunchStep& step) {
   const Launch& launch = step.launch;
   Trace& trace = *(step.trace = std::make_shared<Trace>(step.stack, step.number, step.stamp, step.plan));
   trace.library_kernel = step.stack->origin != Origin::program || is_header_library_kernel(launch.name);
+  trace.device = launch.queue.backend;
   trace.device_reads_pageable = launch.queue.backend->reads_pageable_memory();
   trace.reason = step.reason;
   trace.notes = step.notes;
@@ -281,8 +282,11 @@ void Traces::read(Trace& trace, bool finished) {
     publish(trace, result, access);
   }
   if (trace.inside) read_inside(trace, result.inside, finished);
+  if (result.heap && (result.heap->has_gaps != 0 || result.heap->is_given_up != 0))
+    reporter.note("The device's heap was checked only in part, and not for leaks, since it held too much.", false);
   if (result.heap)
-    events.publish(HeapCounted{*trace.ticket->heap, *result.heap, *trace.ticket, trace.stack, trace.number});
+    events.publish(
+        HeapCounted{*trace.ticket->heap, *result.heap, *trace.ticket, trace.stack, trace.number, trace.device});
   if (finished) learn(trace, result);
   TraceEnded ended{trace.notes, trace.buffers, result.footprints, finished ? trace.ticket.get() : nullptr};
   for (size_t i = 0; i < result.regions.size(); ++i)

@@ -53,9 +53,11 @@ class Heap {
     if (!cell.is_known && !view_.knows_all_blocks) return;
     if (cell.is_known && !cell.is_freed) {
       const Address end = begin_of(cell, last) + cell.block_bytes;
-      // An atomic on a byte is one on its whole word, and older tools do not say which lanes of a load go unused.
+      // An atomic on a byte loads and swaps its whole word, and older tools do not say which lanes of a load go unused.
       const bool hides_lanes = !access.writes && (data_.settings.may_widen_unmarked || access.used_bytes == 0);
-      const bool may_be_widened = access.size > sizeof(uint32_t) ? hides_lanes : access.is_atomic;
+      const bool may_be_widened = access.size > sizeof(uint32_t)
+                                      ? hides_lanes
+                                      : access.is_atomic || (access.size == sizeof(uint32_t) && !access.writes);
       if ((may_be_widened ? access.address : last) < end) return;
     }
     report(access, HitKind::heap_access);

@@ -309,6 +309,8 @@ CUresult launch_one_block(Call& call, CUfunction kernel) { return launch_grid(ca
 
 CUresult launch_on_many_devices(Call& call, CUDA_LAUNCH_PARAMS* /*launches*/, unsigned /*count*/, unsigned /*flags*/) {
   use_engine().reporter.count_launch(Counter::launches_skipped);
+  std::vector<std::shared_lock<Tracer::Gate>> admitted;  // like a graph whose kernels are not known
+  for (Context* context : Contexts::get().all()) admitted.push_back(context->tracer.admit_graph(nullptr));
   const CUresult status = call.forward();
   if (Call::is_own_failure(status)) call.engine.tell(call.failure(Failure::Kind::launch, status));
   return status;

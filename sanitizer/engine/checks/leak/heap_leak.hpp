@@ -16,12 +16,14 @@ struct HeapLeak : Checker {
   };
   struct Heap {
     std::map<uint64_t, Site> sites;
+    const Backend* device = nullptr;
     uint64_t launches = 0;
     bool has_gaps = false;
   };
 
   void on(const HeapCounted& counted) {
     Heap& heap = heaps[&counted.ledger];
+    heap.device = counted.device;
     ++heap.launches;
     heap.has_gaps |= counted.counts.has_gaps != 0 || counted.counts.is_given_up != 0;
     for (const HeapSite& now : counted.counts.sites) {
@@ -65,7 +67,9 @@ struct HeapLeak : Checker {
   }
 
   // A program may leave its blocks for a reset to free, and a mistaken free is told as such.
-  void on(const ContextEnding&) { heaps.clear(); }
+  void on(const ContextEnding& end) {
+    std::erase_if(heaps, [&](const auto& each) { return each.second.device == &end.device; });
+  }
   void on(const Forked&) { heaps.clear(); }
   void on(const KernelFault& fault) {
     if (fault.fault == Fault::heap_free) heaps[fault.heap].has_gaps = true;
