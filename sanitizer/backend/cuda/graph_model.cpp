@@ -242,6 +242,7 @@ const GraphModel::Work& GraphModel::work() {
   all.arguments.drop_repeated_pointers();
   std::ranges::sort(all.kernels);
   all.kernels.erase(std::unique(all.kernels.begin(), all.kernels.end()), all.kernels.end());
+  kernels = all.is_complete ? std::optional(all.kernels) : std::nullopt;
   if (!all.is_complete || all.deals_with_host) all.flags = {};
   for (Kernel* kernel : all.kernels) {
     const FlagUse use = context.tracer.flag_use_of(*kernel);

@@ -59,6 +59,7 @@ class GraphModel {
   Context& context;
   // The same for graphs that run the same kernels, so that a graph which is rebuilt every step is not new every step.
   uint64_t identity = 0;
+  std::optional<std::vector<Kernel*>> kernels;  // of the latest `work`, if that was complete
   Queue last_queue;
   Order::Frontier last_launch;
   std::mutex mutex;

@@ -36,10 +36,13 @@ CUresult end_context(Call& call, Context* context) {
   return status;
 }
 
-CUresult destroy(Call& call, CUcontext handle) { return end_context(call, known_context(handle)); }
-
 // The oldest way counts a context's users, and PyCUDA ends its contexts so. Its maker is the first.
 struct ExtraUsers : std::map<CUcontext, int> {};
+
+CUresult destroy(Call& call, CUcontext handle) {
+  process_wide<ExtraUsers>().with([&](ExtraUsers& users) { users.erase(handle); });
+  return end_context(call, known_context(handle));
+}
 
 CUresult attach(Call& call, CUcontext* handle, unsigned /*flags*/) {
   const CUresult status = call.forward();
@@ -48,9 +51,11 @@ CUresult attach(Call& call, CUcontext* handle, unsigned /*flags*/) {
 }
 
 CUresult detach(Call& call, CUcontext handle) {
-  const bool is_last = process_wide<ExtraUsers>().with(
-      [&](ExtraUsers& users) { return users[handle]-- == 0 && users.erase(handle) != 0; });
-  return is_last ? destroy(call, handle) : call.forward();
+  if (process_wide<ExtraUsers>().with([&](ExtraUsers& users) { return users[handle] == 0; }))
+    return destroy(call, handle);
+  const CUresult status = call.forward();
+  if (status == CUDA_SUCCESS) process_wide<ExtraUsers>().with([&](ExtraUsers& users) { --users[handle]; });
+  return status;
 }
 
 CUresult reset_primary(Call& call, CUdevice device) { return end_context(call, primary_of(device)); }

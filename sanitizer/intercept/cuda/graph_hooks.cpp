@@ -144,6 +144,15 @@ CUresult enable_node(Call& call, CUgraphExec exec, CUgraphNode node, unsigned en
 
 CUresult upload(Call& call, CUgraphExec /*exec*/, CUstream /*stream*/) { return prepare_unpatched(call); }
 
+// A traced kernel of the same module may be waiting for this graph. A twin can run with the patches on.
+CUresult launch_untraced(Call& call, GraphModel& model, Queue queue, const std::vector<Kernel*>& kernels) {
+  const auto launch_twin = [&] { return model.launch_twin(static_cast<CUstream>(queue.stream)) == CUDA_SUCCESS; };
+  const bool can_use_twin = model.has_twin() && queue.backend == &model.context;
+  return can_use_twin && model.context.tracer.launch_if_patched(kernels, launch_twin)
+             ? CUDA_SUCCESS
+             : forward_unpatched(call, &kernels);
+}
+
 class GraphLauncher : public Launcher {
  public:
   GraphLauncher(Call& call, GraphModel& model, Queue queue) : call_(call), model_(model), queue_(queue) {}
@@ -165,14 +174,8 @@ class GraphLauncher : public Launcher {
 
   bool run() override {
     const GraphModel::Work& work = model_.work();
-    if (work.is_complete && model_.has_twin() && queue_.backend == &model_.context) {
-      // A traced kernel of the same module may be waiting for this graph. A twin can run with the patches on.
-      const auto launch_twin = [this] {
-        return model_.launch_twin(static_cast<CUstream>(queue_.stream)) == CUDA_SUCCESS;
-      };
-      if (model_.context.tracer.launch_if_patched(work.kernels, launch_twin)) return true;
-    }
-    return (status = forward_unpatched(call_, work.is_complete ? &work.kernels : nullptr)) == CUDA_SUCCESS;
+    status = work.is_complete ? launch_untraced(call_, model_, queue_, work.kernels) : forward_unpatched(call_);
+    return status == CUDA_SUCCESS;
   }
 
   // Launches of one graph run one after another even on different streams, so the twin waits for all earlier work.
@@ -260,12 +263,12 @@ CUresult launch_watched(Call& call, GraphModel& model, Queue queue, std::optiona
 CUresult launch_known(Call& call, GraphModel& model, Queue queue) {
   const std::lock_guard lock(model.mutex);
   std::optional<RoutineCall> routine;
-  if (model.take_change() == GraphModel::Change::arguments)
+  if (model.take_change() == GraphModel::Change::arguments && model.kernels)
     routine.emplace(call.engine, RoutineCall::Kind::kernel, mix(model.identity, address_of(queue.stream)));
   if (!routine || !routine->is_slept()) return launch_watched(call, model, queue, routine);
   call.engine.lock_free.sleep.missed_work_on(queue.stream == CU_STREAM_LEGACY);
   call.engine.reporter.count_launch(Counter::launches_skipped);
-  return forward_unpatched(call);
+  return launch_untraced(call, model, queue, *model.kernels);
 }
 
 CUresult launch_graph(Call& call, CUgraphExec exec, CUstream stream) {
