@@ -69,6 +69,7 @@ TEST_CASE("What goes on inside a kernel's blocks is known on every architecture"
     CAPTURE(architecture, name);
     CHECK(insides.of(name).is_modelled == (kind != "unmodelled"));
     if (kind != "unmodelled") CHECK(insides.of(name).may_signal == (kind == "signals"));
+    CHECK(insides.of(name).arrives == (name == "plain_arrival"));
     std::set<Use> idle_uses;
     for (uint64_t offset = 0; offset < 4096; offset += 16) {
       const gpucheck::cubin::Uses uses = insides.uses_of_load(name, offset);

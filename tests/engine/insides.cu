@@ -42,6 +42,13 @@ __global__ void plain_aligned(const float* in, float* out) {
   out[threadIdx.x] = staged(few, in)[1] + staged(rest, in)[2];
 }
 
+__global__ void plain_arrival(float* out) {
+  asm volatile("bar.arrive 1, 64;" ::: "memory");
+  out[threadIdx.x] = 1;
+}
+
+__global__ void plain_count(float* out) { out[threadIdx.x] = __syncthreads_count(out[0] > 0); }
+
 __global__ void signals_flag(const float* in, float* out) {
   __shared__ volatile int flag;
   if (threadIdx.x == 0) flag = in[0] > 0;

@@ -142,7 +142,10 @@ FlagUse Tracer::flag_use_of(Kernel& kernel) const {
 
 cubin::Inside Tracer::inside_of(const Kernel& kernel) const {
   const auto module = api_ != nullptr ? api_->module(kernel.module) : nullptr;
-  return module ? module->insides.of(kernel.name) : cubin::Inside{};
+  cubin::Inside code = module ? module->insides.of(kernel.name) : cubin::Inside{};
+  // Release 13.0 shows no order for such an arrival. Only 13.5 is known to.
+  code.is_modelled &= !code.arrives || abilities_.knows_zero_fill;
+  return code;
 }
 
 const cubin::MemoryUse& Tracer::memory_use_of(Kernel& kernel) const {

@@ -221,7 +221,8 @@ Insides::Insides(std::span<const char> image, const Flows& flows) {
   const uint32_t begin = architecture >= 90 ? 1024 : 0;
   for (auto& [name, signs] : kernels) {
     if (signs.calls) signs.add(of_functions);
-    by_hash_[kHash(name)] = {!signs.has_other_engines, signs.may_signal(flows.of(name).may_wait), begin, begin};
+    by_hash_[kHash(name)] = {!signs.has_other_engines, signs.may_signal(flows.of(name).may_wait), signs.arrives, begin,
+                             begin};
   }
   const auto owner_of = [&](const GElf_Shdr& section) {
     const std::string_view name = cubin.name_of(section);

@@ -113,6 +113,7 @@ SyncSigns::SyncSigns(std::string_view code, unsigned architecture) {
     fences_block |= instruction.fences_block();
     fences_device |= instruction.fences_device();
     has_atomics |= instruction.is_shared_atomic();
+    arrives |= instruction.only_arrives();
     const int64_t back = -instruction.branch_distance(architecture);
     spins |= back > 0 && back <= std::min(at, kLongestSpin * kStep) && is_spin(code, at - back, at);
   }
@@ -124,6 +125,7 @@ void SyncSigns::add(const SyncSigns& other) {
   fences_block |= other.fences_block;
   fences_device |= other.fences_device;
   has_atomics |= other.has_atomics;
+  arrives |= other.arrives;
 }
 
 }  // namespace gpucheck::cubin

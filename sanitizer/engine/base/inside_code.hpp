@@ -37,6 +37,7 @@ struct SyncSigns {
   bool fences_block = false;
   bool fences_device = false;
   bool has_atomics = false;
+  bool arrives = false;
 };
 
 struct SharedArray {
@@ -48,7 +49,8 @@ struct SharedArray {
 struct Inside {
   bool is_modelled = false;
   bool may_signal = false;
-  uint32_t begin = 0;  // the offsets of its static shared memory, which the dynamic follows
+  bool arrives = false;  // at a named barrier, without waiting there
+  uint32_t begin = 0;    // the offsets of its static shared memory, which the dynamic follows
   uint32_t end = 0;
   std::vector<SharedArray> arrays;  // in order; only code that was built with -G lists them
 };

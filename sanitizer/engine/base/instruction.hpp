@@ -61,6 +61,7 @@ class Instruction {
   }
 
   bool is_barrier() const { return is(kBarrier); }
+  bool only_arrives() const { return is_barrier() && (high_ >> 13 & 3) == 1; }
   bool fences_block() const { return is(kFence) && (high_ >> 12 & 7) == 0; }
   // Not the wider fence with which -G ends every kernel.
   bool fences_device() const { return is(kFence) && (high_ >> 12 & 6) == 2; }
