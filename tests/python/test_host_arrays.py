@@ -23,6 +23,27 @@ class NumPy(unittest.TestCase):
         self.assertEqual({finding["check"] for finding in run.findings}, {"uninit-upload"})
         self.assertEqual(run.places("allocated_at"), ["cached", "tiny", "medium", "large"])
 
+    def test_a_small_array_names_its_line_among_many_larger_ones(self):
+        run = Run("""
+            import numpy as np
+            from emulated import upload
+            held = [np.empty(100) for _ in range(20000)]
+            upload(np.empty(20))  # small
+            upload(np.empty(3, np.int32))  # tiny
+        """)
+        self.assertEqual(run.places("allocated_at"), ["small", "tiny"])
+
+    def test_a_copy_past_a_small_array_is_found_among_many_larger_ones(self):
+        run = Run("""
+            import numpy as np
+            from emulated import Buffer
+            held = [np.empty(100) for _ in range(20000)]
+            short = np.ones(20, np.float32)
+            Buffer(80).upload(short.ctypes.data)
+            Buffer(160).upload(short.ctypes.data)  # as doubles
+        """)
+        self.assertEqual(([finding["check"] for finding in run.findings], run.places()), (["bad-copy"], ["as doubles"]))
+
     def test_a_product_on_many_threads_names_the_line_that_called_it(self):
         source = """
             import ctypes, numpy as np

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cwchar>
-#include <utility>
 
-#include "engine/base/hash.hpp"
 #include "engine/base/hook_scope.hpp"
 #include "engine/probes/scan.hpp"
 
@@ -22,25 +20,13 @@ constexpr uint64_t kMinRecordedBytesLater = 1024;
 constexpr uint64_t kMinStackBytes = 256;
 constexpr int64_t kSmallStackCredit = 4096;  // unwinding takes microseconds, so only so many get a stack
 constexpr int64_t kLargeStackCredit = 65536;
-constexpr int kSlotBits = 12;
-constexpr Address kBusy = 1;
-
-// A slot keeps the largest live array that hashes to it, or else the largest block.
-struct Slot {
-  std::atomic<Address> address;
-  std::atomic<uint64_t> bytes;
-  std::atomic<bool> is_array;
-};
 
 constinit std::atomic<bool> started{false};
 constinit uint32_t host_tag = 0;
 constinit std::atomic<int64_t> whole_fill_credit{kWholeFillCredit};
 constinit std::atomic<int64_t> small_stack_credit{kSmallStackCredit};
 constinit std::atomic<int64_t> large_stack_credit{kLargeStackCredit};
-constinit std::array<Slot, 1 << kSlotBits> slots{};
-// A few more bits of the hash of each slot's address. Every free looks here first, since this stays in the cache.
-constinit std::array<std::atomic<uint8_t>, 1 << kSlotBits> marks{};
-constinit std::array<Block, 1 << kSlotBits> details{};
+constinit BlockTable blocks;
 
 constinit std::array<std::atomic<Address>, 32> watched{};
 constinit std::atomic<size_t> watches{0};
@@ -54,10 +40,6 @@ constinit std::atomic<void (*)(const Extent&)> on_watched_free{nullptr};
   }
   if (is_watched && !HookScope::active()) on_watched_free.load()(block);
 }
-
-size_t slot_of(Address address) { return hash_bits(address, kSlotBits); }
-
-uint8_t mark_of(Address address) { return hash_bits(address, kSlotBits + 8); }
 
 bool spend(std::atomic<int64_t>& credit, int64_t amount) {
   return credit.load(std::memory_order_relaxed) >= amount && credit.fetch_sub(amount) >= amount;
@@ -79,26 +61,15 @@ void poison(Address begin, uint64_t bytes) {
 }
 
 [[gnu::noinline]] void record(Address address, uint64_t bytes, const Stack* array_made_at = nullptr) {
-  const size_t index = slot_of(address);
-  Slot& slot = slots[index];
-  Address owner = slot.address.load(std::memory_order_relaxed);
   const bool is_array = array_made_at != nullptr;
-  const std::pair rank_of_owner(slot.is_array.load(std::memory_order_relaxed),
-                                slot.bytes.load(std::memory_order_relaxed));
-  const bool keeps_owner = owner != 0 && owner != address && rank_of_owner > std::pair(is_array, bytes);
-  if (owner == kBusy || keeps_owner || !slot.address.compare_exchange_strong(owner, kBusy)) return;
-  marks[index].store(mark_of(address), std::memory_order_relaxed);
-  slot.bytes.store(bytes, std::memory_order_relaxed);
-  slot.is_array.store(is_array, std::memory_order_relaxed);
-  Block& block = details[index];
-  block.array_made_at = array_made_at;
-  if (!is_array && bytes >= kMinStackBytes && spend(bytes >= kEndBytes ? large_stack_credit : small_stack_credit, 1)) {
+  blocks.add(address, bytes, is_array, [&](Block& block) {
+    block.array_made_at = array_made_at;
+    block.depth = 0;
+    if (is_array || bytes < kMinStackBytes || !spend(bytes >= kEndBytes ? large_stack_credit : small_stack_credit, 1))
+      return;
     const HookScope scope;
     block.depth = static_cast<uint32_t>(unwind(block.return_addresses));
-  } else if (block.depth != 0) {
-    block.depth = 0;
-  }
-  slot.address.store(address, std::memory_order_release);
+  });
 }
 
 }  // namespace
@@ -117,11 +88,9 @@ void allocated(void* block, size_t bytes, size_t kept) {
 }
 
 void freed(const void* block) {
-  Address address = address_of(block);
-  if (watches.load(std::memory_order_relaxed) != 0 && block != nullptr) tell_watchers(address);
-  if (marks[slot_of(address)].load(std::memory_order_relaxed) != mark_of(address)) return;
-  Slot& slot = slots[slot_of(address)];
-  if (slot.address.load(std::memory_order_relaxed) == address) slot.address.compare_exchange_strong(address, 0);
+  if (block == nullptr) return;
+  if (watches.load(std::memory_order_relaxed) != 0) tell_watchers(address_of(block));
+  blocks.remove(address_of(block));
 }
 
 void array_allocated(void* block, size_t bytes, const Stack* stack) {
@@ -138,24 +107,8 @@ void watch(Address address, void (*handler)(const Extent& block)) {
     watched[watches++ % watched.size()] = address;
 }
 
-std::optional<uint64_t> bytes_of_block_at(Address start) {
-  const Slot& slot = slots[slot_of(start)];
-  if (start <= kBusy || slot.address != start) return std::nullopt;
-  const uint64_t bytes = slot.bytes;
-  return slot.address == start ? std::optional(bytes) : std::nullopt;
-}
+std::optional<uint64_t> bytes_of_block_at(Address start) { return blocks.bytes_at(start); }
 
-std::optional<Block> block_around(Address address) {
-  for (size_t index = 0; index < slots.size(); ++index) {
-    const Address start = slots[index].address;
-    const uint64_t bytes = slots[index].bytes;
-    if (start <= kBusy || address - start >= bytes) continue;
-    Block block = details[index];
-    block.address = start;
-    block.bytes = bytes;
-    if (slots[index].address == start) return block;
-  }
-  return std::nullopt;
-}
+std::optional<Block> block_around(Address address) { return blocks.around(address); }
 
 }  // namespace gpucheck::heap

@@ -1,21 +1,12 @@
 // Poison for the C heap, and a record of some of its blocks. None of this takes a lock or allocates.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 
-#include "engine/base/stacks.hpp"
+#include "intercept/libc/block_table.hpp"
 
 namespace gpucheck::heap {
-
-struct Block {
-  Address address = 0;
-  uint64_t bytes = 0;
-  const Stack* array_made_at = nullptr;  // if it is null, the return addresses are all that is known
-  uint32_t depth = 0;
-  std::array<Address, 16> return_addresses{};
-};
 
 void start(std::optional<uint32_t> tag);
 
