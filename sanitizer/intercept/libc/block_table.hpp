@@ -1,5 +1,4 @@
-// A record of a few thousand blocks of the C heap. It takes no lock and allocates nothing, so malloc and free can use
-// it.
+// A record of a few thousand heap blocks. It takes no lock and allocates nothing, so malloc and free can use it.
 #pragma once
 
 #include <array>
@@ -76,6 +75,11 @@ class BlockTable {
   static constexpr Address kBusy = 1;
   static constexpr uint64_t kArrayRank = uint64_t{1} << 63;
 
+  struct Choice {
+    size_t way;
+    Address owner;  // what the slot held when it was chosen
+  };
+
   struct alignas(64) Set {
     std::array<std::atomic<Address>, kWays> addresses{};
     std::array<std::atomic<uint64_t>, kWays> ranks{};  // the size, with kArrayRank for an array
@@ -100,18 +104,21 @@ class BlockTable {
       return lowest;
     }
 
+    std::optional<Choice> choose(Address address, bool is_array) const {
+      if (const std::optional<size_t> own = find(address)) return Choice{*own, address};
+      if (const std::optional<size_t> empty = find(0)) return Choice{*empty, 0};
+      const std::optional<size_t> lowest = lowest_below(is_array ? UINT64_MAX : kArrayRank);
+      if (!lowest) return std::nullopt;
+      return Choice{*lowest, addresses[*lowest].load(std::memory_order_relaxed)};
+    }
+
     // Leaves kBusy in the slot. A try fails only if another thread has just changed that slot.
     std::optional<size_t> claim(Address address, bool is_array) {
       for (size_t tries = 0; tries < kWays; ++tries) {
-        Address owner = address;
-        std::optional<size_t> way = find(owner);
-        if (!way) way = find(owner = 0);
-        if (!way) {
-          way = lowest_below(is_array ? UINT64_MAX : kArrayRank);
-          if (!way) break;
-          owner = addresses[*way].load(std::memory_order_relaxed);
-        }
-        if (owner != kBusy && addresses[*way].compare_exchange_strong(owner, kBusy)) return way;
+        const std::optional<Choice> choice = choose(address, is_array);
+        if (!choice) break;
+        auto [way, owner] = *choice;
+        if (owner != kBusy && addresses[way].compare_exchange_strong(owner, kBusy)) return way;
       }
       return std::nullopt;
     }
