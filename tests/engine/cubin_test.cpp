@@ -127,3 +127,9 @@ TEST_CASE("The kernels that may call malloc or free are known on every architect
   }
   CHECK_FALSE(gpucheck::cubin::MemoryUses(read_test_cubin("waits_" + variant)).has_heap_calls());
 }
+
+TEST_CASE("An image with accesses through generic pointers is known on every architecture", "[core]") {
+  CHECK_FALSE(gpucheck::cubin::MemoryUses(read_test_cubin("insides_75")).has_generic_accesses());
+  const std::string architecture = GENERATE("75", "80", "90", "100", "120");
+  CHECK(gpucheck::cubin::MemoryUses(read_test_cubin("stacks_" + architecture)).has_generic_accesses());
+}

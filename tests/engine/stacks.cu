@@ -55,6 +55,7 @@ __device__ float* (*volatile maker)(int) = make;
 
 extern "C" __global__ void allocates_in_callee(float** data) { *data = make(3); }
 extern "C" __global__ void allocates_by_pointer(float** data) { *data = maker(3); }
+extern "C" __global__ void stores_anywhere() { *maker(1) = 1; }
 extern "C" __global__ void allocates_aligned(void** data) { *data = __nv_aligned_device_malloc(8, 256); }
 extern "C" __global__ void frees(void* data) { free(data); }
 extern "C" __global__ void prints() { printf("hello"); }

@@ -273,6 +273,7 @@ MemoryUses::MemoryUses(std::span<const char> image) {
     if (launches_grids(name) || (is_import && is_heap_call(name))) ways_to_heap.insert(symbol.index);
     if (is_import || symbol.st_value != 0) return;
     const StackSigns signs(is_known ? cubin.bytes_of(symbol.st_shndx) : "");
+    has_generic_accesses_ |= signs.has_generic_access;
     if ((symbol.st_other & kIsKernel) != 0) {
       kernels.emplace_back(std::hash<std::string_view>{}(name), symbol.index, signs);
     } else {

@@ -64,10 +64,12 @@ class MemoryUses {
   explicit MemoryUses(std::span<const char> image);
   MemoryUse of(std::string_view kernel) const;
   bool has_heap_calls() const { return heap_ != MemoryUse::Heap::none; }
+  bool has_generic_accesses() const { return has_generic_accesses_; }
 
  private:
   std::unordered_map<size_t, MemoryUse> by_hash_;
   MemoryUse::Heap heap_ = MemoryUse::Heap::none;  // of a kernel that calls any function
+  bool has_generic_accesses_ = false;
 };
 
 }  // namespace gpucheck::cubin

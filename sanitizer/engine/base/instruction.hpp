@@ -74,6 +74,10 @@ class Instruction {
               kWarpgroup, kClusterBarrier, kNextWork, kBulkZeros, kTensorCoreBarrier);
   }
 
+  // Its address may be in global, shared or local memory.
+  bool is_generic_access() const {
+    return is(kGenericLoad, kGenericStore, kGenericAtomic, kGenericSwap, kGenericFloatAtomic);
+  }
   bool is_local_access() const { return is(kLocalLoad, kLocalStore); }
   // Empty unless it always adds a negative number, and nothing else, to its first operand.
   std::optional<uint32_t> subtracted_constant() const {

@@ -9,6 +9,7 @@ StackSigns::StackSigns(std::string_view code) {
   for (size_t at = 0; at + Instruction::kBytes <= code.size(); at += Instruction::kBytes) {
     const Instruction instruction(&code[at]);
     calls |= instruction.calls_function();
+    has_generic_access |= instruction.is_generic_access();
     const std::optional<uint32_t> result = instruction.result();
     if (instruction.is_local_access()) {
       takes_address |=

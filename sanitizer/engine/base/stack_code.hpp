@@ -14,6 +14,7 @@ struct StackSigns {
   bool has_frame = false;
   bool takes_address = false;  // in its frame, unlike code that only spills registers there
   bool calls = false;
+  bool has_generic_access = false;
   std::optional<uint32_t> frame;  // for a kernel, its bytes, if the stack's pointer moves no more than that once
 };
 
