@@ -84,7 +84,7 @@ class Memory {
   }
 
   uint32_t block = 0;
-  InsideTables* inside = nullptr;  // set if its block may be watched
+  std::span<InsideTables> insides;  // for each kernel whose blocks may be watched
 
  private:
   Extent mapped_;
@@ -115,7 +115,7 @@ class CpuLauncher : public Launcher {
   bool has_loop() override { return loops; }
   FlagUse flag_use() override { return flags; }
   bool can_stage() const override { return has_shared_memory; }
-  InsideShape inside() override { return inside_shape; }
+  std::vector<InsideShape> insides() override { return inside_shapes; }
   const KernelTypes& types() override { return known_types; }
 
   std::shared_ptr<TraceTicket> run_traced(const TraceRequest& request) override {
@@ -135,7 +135,7 @@ class CpuLauncher : public Launcher {
                       .heap = heap != nullptr ? heap->watch() : HeapView{},
                       .local = request.patches.local ? local : LocalBounds{}};
 
-    if (request.patches.inside) tables_ = std::make_unique<InsideTables>(request.inside);
+    for (const InsideWatch& watch : request.watches) tables_.emplace_back(watch.layout);
     const auto ticket = std::make_shared<Trace>();
     ticket->uses = load_uses;
     if (request.split) {
@@ -145,7 +145,7 @@ class CpuLauncher : public Launcher {
       ticket->finished = runs_to_end(data.get(), request.patches.staging);
     }
     ticket->trace = read_trace(*data, regions.data(), hits, ticket->finished);
-    if (tables_) ticket->trace.inside = read_inside(*tables_->answer);
+    for (const InsideTables& tables : tables_) ticket->trace.insides.push_back(read_inside(*tables.answer));
     if (heap != nullptr) {
       heap->ledger.count_launch();
       ticket->heap = &heap->ledger;
@@ -160,7 +160,7 @@ class CpuLauncher : public Launcher {
   bool loops = true;
   FlagUse flags{false, false};
   KernelTypes known_types;
-  InsideShape inside_shape;
+  std::vector<InsideShape> inside_shapes;
   cubin::Uses load_uses = cubin::kAllComputed;
   CpuHeap* heap = nullptr;
   LocalBounds local{};
@@ -200,7 +200,7 @@ class CpuLauncher : public Launcher {
     void launch(uint32_t from_rank, uint32_t until_rank) override {
       data_.choice.from = from_rank, data_.choice.until = until_rank;
       Memory memory(launcher_.mapped_, traces_ ? &data_ : nullptr, false);
-      memory.inside = traces_ ? launcher_.tables_.get() : nullptr;
+      if (traces_) memory.insides = launcher_.tables_;
       for (; memory.block < launcher_.blocks; ++memory.block) {
         if (!launcher_.has_entry_patch || trace::runs_now(data_, {memory.block, 0, 0}, {launcher_.blocks, 1, 1}, true))
           launcher_.kernel_(memory);
@@ -216,7 +216,7 @@ class CpuLauncher : public Launcher {
     ++runs;
     try {
       Memory memory(mapped_, trace, follows_staging);
-      memory.inside = tables_.get();
+      memory.insides = tables_;
       for (; memory.block < std::max(blocks, 1U); ++memory.block) kernel_(memory);
       return true;
     } catch (const Memory::Fault&) {
@@ -228,7 +228,7 @@ class CpuLauncher : public Launcher {
   Extent mapped_;
   Tags tags_;
   bool traceable_;
-  std::unique_ptr<InsideTables> tables_;
+  std::vector<InsideTables> tables_;
 };
 
 }  // namespace engine_tests

@@ -1,5 +1,6 @@
 // Shared memory and barriers, from the patches' logic to the findings.
 #include <random>
+#include <set>
 
 #include "rig.hpp"
 
@@ -13,7 +14,7 @@ constexpr uint32_t kBegin = 1024, kBytes = 512, kThreads = 64;
 // One block, whose threads a test moves by hand. Each source line is one instruction.
 class Block {
  public:
-  explicit Block(Memory& memory) : memory_(memory) {}
+  explicit Block(Memory& memory, size_t node = 0) : memory_(memory), node_(node) {}
 
   void read(uint32_t thread, uint32_t offset, uint32_t size = 4, Line line = Line::current()) {
     touch(thread, {pc_of(line), kBegin + offset, size, SharedTouch::read});
@@ -36,13 +37,14 @@ class Block {
     for (uint32_t lane = 0; lane < lanes; ++lane) inside::sync_warp(watch(lane), pc_of(line), mask);
   }
   void touch(uint32_t thread, const inside::Access& access) { inside::check_access(watch(thread), access); }
-  inside::Watch watch(uint32_t thread) { return memory_.inside->watch(thread, memory_.block); }
+  inside::Watch watch(uint32_t thread) { return memory_.insides[node_].watch(thread, memory_.block); }
   uint32_t index() const { return memory_.block; }
 
  private:
   static uint64_t pc_of(Line line) { return uint64_t{16} * line.line(); }
 
   Memory& memory_;
+  size_t node_;
 };
 
 struct BlockRig : Rig {
@@ -57,7 +59,7 @@ struct BlockRig : Rig {
     splits = true;
     launch(here(line), {}, [&](Memory& memory) {
       Block block(memory);
-      if (memory.inside != nullptr) is_watched = true, kernel(block);
+      if (!memory.insides.empty()) is_watched = true, kernel(block);
     });
     return is_watched;
   }
@@ -357,6 +359,78 @@ TEST_CASE("With --trace=all, a grid that the tables cannot hold is counted", "[r
   rig.inside.grid = {5000, 1, 1};
   rig.run([](Block& block) { block.write(1, 8, 5); });
   CHECK(rig.unchecked() == 1);
+}
+
+InsideShape node_of(uint64_t kernel, uint32_t bytes = kBytes, uint32_t blocks = 1) {
+  return {{.is_modelled = true, .begin = kBegin, .end = kBegin + bytes},
+          {blocks, 1, 1},
+          {kThreads, 1, 1},
+          0,
+          pointer_to(kernel)};
+}
+
+std::vector<Address> watched_kernels(const InsideChoice& choice) {
+  std::vector<Address> kernels;
+  for (const InsideWatch& watch : choice.watches) kernels.push_back(address_of(watch.shape.kernel));
+  return kernels;
+}
+
+TEST_CASE_METHOD(BlockRig, "Each kernel of a graph has tables of its own", "[races]") {
+  const bool is_faulty = GENERATE(false, true);
+  nodes = {node_of(1), node_of(2)};
+  blocks = 2;
+  nodes->back().block = {8, 8, 1};
+  launch(here(), {}, [&](Memory& memory) {
+    Block first(memory, 0), second(memory, 1);
+    first.write(2, 8, 7);
+    second.write(1, 8, 5);
+    if (!is_faulty) second.sync();
+    second.read(33, 8);
+  });
+  CHECK(unchecked() == 0);
+  REQUIRE(checks().empty() == !is_faulty);
+  if (is_faulty) CHECK(only("shared-race").kernel.value().thread == KernelPlace::Index{1, 4, 0});
+}
+
+TEST_CASE("A large graph is watched only with --trace=all, and is counted otherwise", "[races]") {
+  const bool wants_all = GENERATE(false, true);
+  BlockRig rig(wants_all ? "--trace=all" : "");
+  rig.nodes = {node_of(1)};
+  rig.blocks = 1 << 14;
+  rig.launch(rig.here(), {}, [&](Memory& memory) { CHECK(memory.insides.size() == (wants_all ? 1 : 0)); });
+  CHECK(rig.unchecked() == (wants_all ? 0 : 1));
+}
+
+TEST_CASE("One node stands for its kernel, and those with shared memory come first", "[races]") {
+  std::vector nodes{node_of(1, 0), node_of(2), node_of(2), node_of(3)};
+  CHECK(watched_kernels(choose_watches(nodes, false, 0)) == std::vector<Address>{2, 3, 1});
+  CHECK(choose_watches(nodes, false, 0).is_complete);
+  CHECK(watched_kernels(choose_watches(nodes, true, 0)) == std::vector<Address>{2, 2, 3, 1});
+  CHECK(choose_watches({}, false, 0).is_complete);
+
+  nodes[2].dynamic_bytes = 64;  // it could now get the other's tables, which are too small
+  CHECK(watched_kernels(choose_watches(nodes, false, 0)) == std::vector<Address>{3, 1});
+  CHECK_FALSE(choose_watches(nodes, false, 0).is_complete);
+}
+
+TEST_CASE("The watches of any graph fit the tables, and take turns", "[races]") {
+  std::mt19937 random(GENERATE(range(0, 50)));
+  const bool has_room = random() % 2 == 0;
+  std::vector<InsideShape> nodes(1 + random() % 40);
+  for (size_t i = 0; i < nodes.size(); ++i)
+    nodes[i] = node_of(i + 1, random() % (has_room ? 8000 : 230000), 1 + random() % 999);
+  std::set<Address> seen;
+  for (uint64_t turn = 0; turn < 3; ++turn) {
+    const InsideChoice choice = choose_watches(nodes, false, turn);
+    uint64_t bytes = 0;
+    for (const InsideWatch& watch : choice.watches)
+      bytes += table_bytes(watch.layout), seen.insert(address_of(watch.shape.kernel));
+    CHECK(bytes <= kInsideTableBytes);
+    CHECK(choice.watches.size() <= kMaxInsideWatches);
+    CHECK_FALSE(choice.watches.empty());
+    CHECK(choice.is_complete == (choice.watches.size() == nodes.size()));
+  }
+  if (has_room) CHECK(seen.size() == nodes.size());
 }
 
 TEST_CASE("Whatever the patches are given, they write only to their own block's slot", "[races]") {

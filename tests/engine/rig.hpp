@@ -194,14 +194,14 @@ class Rig {
     launcher.blocks = splits ? blocks : 0;
     launcher.loops = has_loop;
     launcher.has_entry_patch = has_entry_patch;
-    launcher.inside_shape = inside;
+    launcher.inside_shapes = nodes.value_or(std::vector{inside});
     launcher.load_uses = load_uses;
     launcher.flags = flags;
     launcher.heap = heap;
     launcher.local = local;
     launcher.known_types = {kernel_name, {}};
     const uint64_t traced = count(Counter::launches_traced);
-    REQUIRE(engine.launch({stack, kernel_name, blocks, 256, arguments, queue}, launcher, stack));
+    REQUIRE(engine.launch({stack, kernel_name, blocks, 256, arguments, queue, nodes.has_value()}, launcher, stack));
     REQUIRE(launcher.runs == 1);
     kept_patches = launcher.kept_patches;
     return count(Counter::launches_traced) != traced;
@@ -262,6 +262,7 @@ class Rig {
   bool has_entry_patch = true;
   bool has_loop = true;
   InsideShape inside;
+  std::optional<std::vector<InsideShape>> nodes;  // makes the launch a graph's
   cubin::Uses load_uses = cubin::kAllComputed;
   FlagUse flags{false, false};
   CpuHeap* heap = nullptr;

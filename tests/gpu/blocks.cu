@@ -1,29 +1,14 @@
 // Shared memory and barriers.
-#include <cooperative_groups.h>
 #include <cuda_fp16.h>
 #include <cuda_pipeline.h>
 #include <mma.h>
 #include <cub/block/block_radix_sort.cuh>
 #include <cub/block/block_scan.cuh>
 #include <cuda/barrier>
-#include <cuda/pipeline>
 
-#include "arrays.cuh"
+#include "blocks.cuh"
 
 #pragma nv_diag_suppress static_var_with_dynamic_init
-
-namespace cg = cooperative_groups;
-
-constexpr int kWidth = 128;
-
-template <class... Parameter, class... Argument>
-float first_result(void (*kernel)(float*, Parameter...), int blocks, Argument... arguments) {
-  const Array data = ones();
-  kernel<<<blocks, kWidth, kWidth * sizeof(float)>>>(data, arguments...);
-  float first = 0;
-  ok(cudaMemcpy(&first, data, sizeof first, cudaMemcpyDeviceToHost));
-  return first;
-}
 
 __global__ void reverse(float* data, bool waits) {
   __shared__ float tile[kWidth];
@@ -191,22 +176,6 @@ SCENARIO(mask_lacks_a_lane) {
   require(first == 2);
 }
 
-__global__ void use_groups(float* data) {
-  __shared__ float tile[kWidth];
-  const auto eight = cg::tiled_partition<8>(cg::this_thread_block());
-  float value = 0;
-  for (int turn = 0; turn <= threadIdx.x / 8; ++turn) {
-    tile[threadIdx.x] = value + 1;
-    eight.sync();
-    value = tile[threadIdx.x ^ 7];
-    eight.sync();
-  }
-  const auto wide = cg::tiled_partition<64>(cg::this_thread_block());
-  tile[threadIdx.x] = value;
-  wide.sync();
-  data[threadIdx.x] = tile[threadIdx.x ^ 32];
-}
-
 __global__ void use_named_barriers(float* data) {
   __shared__ float tile[64];
   if (threadIdx.x >= 64) {
@@ -218,23 +187,6 @@ __global__ void use_named_barriers(float* data) {
     data[threadIdx.x] = tile[threadIdx.x] + 1;
     asm volatile("barrier.sync 2;" ::: "memory");
   }
-}
-
-__global__ void use_pipeline(float* data) {
-  __shared__ float tiles[2][kWidth];
-  __shared__ cuda::pipeline_shared_state<cuda::thread_scope_block, 2> state;
-  const auto block = cg::this_thread_block();
-  auto pipeline = cuda::make_pipeline(block, &state);
-  float sum = 0;
-  for (int turn = 0; turn < 4; ++turn) {
-    pipeline.producer_acquire();
-    cuda::memcpy_async(block, tiles[turn % 2], data + kWidth, sizeof tiles[0], pipeline);
-    pipeline.producer_commit();
-    pipeline.consumer_wait();
-    sum += tiles[turn % 2][kWidth - 1 - threadIdx.x];
-    pipeline.consumer_release();
-  }
-  data[threadIdx.x] = sum;
 }
 
 __global__ void use_cub(float* data) {
@@ -284,9 +236,7 @@ __global__ void use_idioms(float* data, int count) {
 
 // expect: clean
 SCENARIO(threads_are_ordered_in_every_way) {
-  require(first_result(use_groups, 1) == 5);
   require(first_result(use_named_barriers, 1) == 3);
-  require(first_result(use_pipeline, 1) == 4);
   require(first_result(use_cub, 1) == 2);
   require(first_result(use_tensor_cores, 1) == 16);
   require(first_result(use_idioms, 1, 3) == 5);

@@ -14,6 +14,7 @@ __global__ void stage_with_halo(float* data, int count) {
 
 // expect: out-of-bounds
 // says: `tile` and `weights`
+// needs: Sanitizer API 13.5
 SCENARIO(halo_runs_into_the_next_array) {
   const Array data;
   stage_with_halo<<<1, kThreads>>>(data, kThreads / 2 + (fixed ? 0 : 2));

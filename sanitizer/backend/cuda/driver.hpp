@@ -25,6 +25,7 @@ namespace gpucheck::cuda {
   X(cuMemFreeAsync) X(cuMemGetInfo) X(cuMemHostGetDevicePointer) X(cuMemHostRegister) X(cuModuleGetFunction) \
   X(cuModuleLoadData) X(cuPointerGetAttributes) X(cuStreamCreateWithPriority) X(cuStreamGetCtx) X(cuStreamGetFlags) \
   X(cuMemsetD8Async) X(cuStreamGetCaptureInfo) X(cuStreamIsCapturing) X(cuStreamQuery) X(cuStreamWaitEvent) \
+  X(cuGraphKernelNodeGetAttribute) \
   X(cuStreamGetCtx_v2) X(cuStreamWriteValue32) X(cuTensorMapEncodeTiled) X(cuThreadExchangeStreamCaptureMode)
 // clang-format on
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "backend/cuda/capture_sites.hpp"
@@ -59,6 +60,18 @@ uint64_t shape_of(const std::vector<CUgraphNode>& nodes,
     for (const uint32_t earlier : (*dependencies)[i]) shape = mix(shape, earlier);
   }
   return shape;
+}
+
+Geometry geometry_of(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS& call) {
+  CUkernelNodeAttrValue cluster{}, launch{};
+  driver().cuGraphKernelNodeGetAttribute(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &cluster);
+  driver().cuGraphKernelNodeGetAttribute(node, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &launch);
+  const bool has_clusters = cluster.clusterDim.x > 1 || cluster.clusterDim.y > 1 || cluster.clusterDim.z > 1;
+  return {{call.gridDimX, call.gridDimY, call.gridDimZ},
+          {call.blockDimX, call.blockDimY, call.blockDimZ},
+          call.sharedMemBytes,
+          !has_clusters && launch.cooperative == 0,
+          has_clusters};
 }
 
 // The direction was checked when the node was made.
@@ -167,9 +180,10 @@ void GraphModel::read_node(CUgraphNode node, Work& work, int depth) {
     GraphPart& part = work.parts.emplace_back(GraphPart{.captured_at = site, .symbol = kernel.name});
     for (const Arguments::Pointer& pointer : pointers) part.pointers.push_back(pointer.address);
     work.kernels.push_back(&kernel);
-    const uint64_t blocks = uint64_t{call.gridDimX} * call.gridDimY * call.gridDimZ;
-    work.blocks += blocks;
-    work.threads += blocks * call.blockDimX * call.blockDimY * call.blockDimZ;
+    const Geometry geometry = geometry_of(node, call);
+    work.kernel_nodes.push_back({&kernel, geometry});
+    work.blocks += geometry.blocks();
+    work.threads += geometry.blocks() * geometry.threads();
   } else if (CUDA_MEMCPY3D copy{}; type == CU_GRAPH_NODE_TYPE_MEMCPY) {
     if (driver().cuGraphMemcpyNodeGetParams(node, &copy) != CUDA_SUCCESS) return give_up();
     add_copy(work, engine_.tell(GraphTakesCopy{in_graph(copy_of(copy))}).copy, site);
@@ -250,6 +264,22 @@ const GraphModel::Work& GraphModel::work() {
   }
   if (is_known_ && engine_.options.wants("stream-race"_check)) find_branches(all);
   return all;
+}
+
+std::vector<InsideShape> GraphModel::insides(const Stack& launch) const {
+  std::vector<InsideShape> shapes;
+  // Patches go on a whole module. They may end a cluster early, or leave a cooperative grid too few registers.
+  std::set<CUmodule> spared;
+  for (size_t i = 0; i < nodes_.size(); ++i) {
+    for (const auto& [kernel, geometry] : nodes_[i].work.kernel_nodes) {
+      if (!geometry.is_plain || kernel->needs_clusters) spared.insert(kernel->module);
+      const Stack* site = kernel->captured_at;
+      const bool is_stock = (site != nullptr ? *site : launch).is_stock() || is_header_library_kernel(kernel->name);
+      if (!disabled_[i] && !is_stock) shapes.push_back(context.tracer.inside_of(*kernel, geometry));
+    }
+  }
+  for (InsideShape& shape : shapes) shape.code.is_modelled &= !spared.contains(kernel_of(shape).module);
+  return shapes;
 }
 
 void GraphModel::find_branches(Work& all) {

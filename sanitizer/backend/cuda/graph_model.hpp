@@ -18,8 +18,14 @@ namespace gpucheck::cuda {
 // exactly what the original would: every update either reaches the clone or retires it. Hold `mutex` to use a model.
 class GraphModel {
  public:
+  struct KernelNode {
+    const Kernel* kernel;
+    Geometry geometry;
+  };
+
   struct Work {
     std::vector<Kernel*> kernels;
+    std::vector<KernelNode> kernel_nodes;  // of one node
     Arguments arguments;
     std::vector<Copy> copies;
     mutable GraphHoldings holdings;                 // under the engine's lock
@@ -52,6 +58,8 @@ class GraphModel {
   Change take_change() { return std::exchange(change_, Change::none); }
 
   const Work& work();
+  // Of the nodes that run the program's own kernels. A kernel that was not captured is the `launch`'s.
+  std::vector<InsideShape> insides(const Stack& launch) const;
   bool has_twin() const { return clone_ != nullptr; }
   CUresult launch_twin(CUstream stream);
   void give_up_twin();

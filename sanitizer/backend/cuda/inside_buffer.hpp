@@ -10,10 +10,10 @@ namespace gpucheck::cuda {
 // It takes no memory until it is first used. The context must be current.
 class InsideBuffer {
  public:
-  // Queues the making of empty tables, and gives their address on the device. Null if it could not.
-  InsideData* prepare(Engine& engine, CUcontext context, CUstream stream, const InsideLayout& layout);
-
-  const InsideAnswer& answer() const { return host().answer; }
+  // Queues the making of empty tables, and puts their addresses on the device in `data`. Gives the answer for each
+  // watch, or none if it could not.
+  std::vector<InsideAnswer*> prepare(Engine& engine, CUcontext context, CUstream stream,
+                                     std::span<const InsideWatch> watches, TraceData& data);
 
  private:
   // The start of an InsideData.
@@ -26,7 +26,6 @@ class InsideBuffer {
     InsideAnswer answer;
   };
 
-  HostSide& host() const { return *reinterpret_cast<HostSide*>(mapped_.host); }
   bool create(Engine& engine, CUcontext context);
 
   CUdeviceptr device_ = 0;

@@ -13,14 +13,14 @@ constexpr uint32_t kOffsetMask = (1 << 24) - 1;
 
 template <class Step>
 __device__ __forceinline__ SanitizerPatchResult with_watch(void* data, Step step) {
-  if (!trace::is_traced(data)) return SANITIZER_PATCH_SUCCESS;
-  TraceData& trace = *static_cast<TraceData*>(data);
-  if (trace.inside == nullptr) return SANITIZER_PATCH_SUCCESS;
+  InsideData* tables = trace::is_traced(data) ? trace::inside_of(data) : nullptr;
+  if (tables == nullptr) return SANITIZER_PATCH_SUCCESS;
+  TraceData& trace = trace::trace_of(data);
   if (trace.settings.counts_work) trace::count_for_warp(trace.work);
-  step(Watch(*trace.inside, {(uint64_t{blockIdx.z} * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x,
-                             uint64_t{gridDim.x} * gridDim.y * gridDim.z,
-                             (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x,
-                             blockDim.x * blockDim.y * blockDim.z}));
+  step(Watch(*tables, {(uint64_t{blockIdx.z} * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x,
+                       uint64_t{gridDim.x} * gridDim.y * gridDim.z,
+                       (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x,
+                       blockDim.x * blockDim.y * blockDim.z}));
   return SANITIZER_PATCH_SUCCESS;
 }
 

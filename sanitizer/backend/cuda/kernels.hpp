@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <deque>
 #include <mutex>
@@ -41,6 +42,19 @@ struct Kernel {
   std::once_flag filtered;
   bool is_wanted = true;
   std::atomic<const Stack*> captured_at{nullptr};
+};
+
+inline const Kernel& kernel_of(const InsideShape& shape) { return *static_cast<const Kernel*>(shape.kernel); }
+
+struct Geometry {
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  unsigned shared_bytes;
+  bool is_plain = true;  // not cooperative, in clusters or overlapped, and with nothing that is to happen only once
+  bool has_clusters = false;
+
+  uint64_t blocks() const { return uint64_t{grid[0]} * grid[1] * grid[2]; }
+  uint64_t threads() const { return uint64_t{block[0]} * block[1] * block[2]; }
 };
 
 // The kernels of one context, which must be current. A Kernel is never freed, so its address identifies it.

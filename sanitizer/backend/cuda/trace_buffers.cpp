@@ -28,8 +28,12 @@ bool TraceBuffers::Buffer::is_idle() const { return mapped.host == nullptr || re
 
 class TraceBuffers::BufferTicket : public TraceTicket {
  public:
-  BufferTicket(const Buffer& buffer, TracedCode code, const InsideAnswer* inside = nullptr)
-      : host_(buffer.host()), done_(buffer.done), sequence_(buffer.sequence), code_(std::move(code)), inside_(inside) {}
+  BufferTicket(const Buffer& buffer, TracedCode code, std::vector<InsideAnswer*> insides = {})
+      : host_(buffer.host()),
+        done_(buffer.done),
+        sequence_(buffer.sequence),
+        code_(std::move(code)),
+        insides_(std::move(insides)) {}
 
   bool ready() const override { return read_flag(host_.sequence) >= sequence_; }
 
@@ -60,7 +64,7 @@ class TraceBuffers::BufferTicket : public TraceTicket {
     const bool has_ended = ready();
     TraceResult result = read_trace(host_.table.data, host_.table.regions.data(), host_.hits, has_ended);
     if (has_ended && host_.has_heap_counts) result.heap = std::make_shared<HeapCounts>(host_.heap_counts);
-    result.inside = inside_ != nullptr ? read_inside(*inside_) : InsideResult{.has_gaps = true};
+    for (const InsideAnswer* answer : insides_) result.insides.push_back(read_inside(*answer));
     return result;
   }
 
@@ -68,7 +72,7 @@ class TraceBuffers::BufferTicket : public TraceTicket {
   CUevent done_;
   uint32_t sequence_;
   TracedCode code_;
-  const InsideAnswer* inside_;
+  std::vector<InsideAnswer*> insides_;
   mutable std::mutex mutex_;
   std::optional<TraceResult> saved_;
 };
@@ -98,8 +102,9 @@ TraceBuffers::Buffer* TraceBuffers::acquire(const TracedCode& code) {
 }
 
 std::shared_ptr<TraceTicket> TraceBuffers::run(CUstream stream, std::span<const TraceRegion> regions,
-                                               TraceSettings settings, BlockChoice choice, const InsideLayout* inside,
-                                               TracedCode code, const std::function<bool(Loaded&)>& launch) {
+                                               TraceSettings settings, BlockChoice choice,
+                                               std::span<const InsideWatch> watches, TracedCode code,
+                                               const std::function<bool(Loaded&)>& launch) {
   Buffer* buffer = regions.size() <= kMaxTraceRegions ? acquire(code) : nullptr;
   if (buffer == nullptr) return nullptr;
   HostSide& host = buffer->host();
@@ -114,20 +119,40 @@ std::shared_ptr<TraceTicket> TraceBuffers::run(CUstream stream, std::span<const 
   data.region_count = static_cast<uint32_t>(regions.size());
   data.settings = settings;
   data.choice = choice;
-  if (inside != nullptr) data.inside = buffer->inside.prepare(engine_, context_, stream, *inside);
-  const InsideAnswer* answer = data.inside != nullptr ? &buffer->inside.answer() : nullptr;
+  std::vector<InsideAnswer*> answers = buffer->inside.prepare(engine_, context_, stream, watches, data);
   std::ranges::copy(regions, host.table.regions.begin());
 
   const size_t bytes = offsetof(Table, regions) + regions.size_bytes();
   if (driver().cuMemcpyHtoDAsync(buffer->device, &host.table, bytes, stream) != CUDA_SUCCESS) return nullptr;
-  Loaded loaded(*buffer, stream, bytes);
+  Loaded loaded(*buffer, stream, bytes, answers);
   const bool launched = launch(loaded);
   // Queued even if the launch failed: the buffer is not free again until its upload has ended.
   loaded.download();
   if (!launched) return nullptr;
-  auto ticket = std::make_shared<BufferTicket>(*buffer, std::move(code), answer);
+  auto ticket = std::make_shared<BufferTicket>(*buffer, std::move(code), std::move(answers));
   buffer->ticket = ticket;
   return ticket;
+}
+
+bool TraceBuffers::Loaded::launch_graph(PatchApi& api, std::span<const InsideWatch> watches,
+                                        const std::function<bool()>& launch) {
+  std::vector<bool> is_taken(answers_.size());
+  const auto data_of_node = [&](const PatchApi::NodeLaunch& node) {
+    for (size_t i = 0; i < is_taken.size(); ++i) {
+      const InsideShape& shape = watches[i].shape;
+      if (is_taken[i] || kernel_of(shape).function != node.function || shape.grid != node.grid ||
+          shape.block != node.block)
+        continue;
+      is_taken[i] = true;
+      return pointer_to(buffer_.device + i);
+    }
+    return pointer_to(buffer_.device + kMaxInsideWatches);
+  };
+  const bool launched = api.launch_with_each(data_of_node, launch);
+  for (size_t i = 0; i < is_taken.size(); ++i) {
+    if (!is_taken[i]) answers_[i]->has_gaps = 1;
+  }
+  return launched;
 }
 
 void TraceBuffers::Loaded::choose_blocks(uint32_t from_rank, uint32_t until_rank) {

@@ -25,7 +25,7 @@ class TraceBuffers {
   // Queues the upload of the tables, then calls `launch`, then queues the answer's download. Null if nothing was
   // launched.
   std::shared_ptr<TraceTicket> run(CUstream stream, std::span<const TraceRegion> regions, TraceSettings settings,
-                                   BlockChoice choice, const InsideLayout* inside, TracedCode code,
+                                   BlockChoice choice, std::span<const InsideWatch> watches, TracedCode code,
                                    const std::function<bool(Loaded&)>& launch);
 
  private:
@@ -57,10 +57,13 @@ class TraceBuffers {
 // The tables of one launch, on the device.
 class TraceBuffers::Loaded {
  public:
-  Loaded(Buffer& buffer, CUstream stream, size_t bytes) : buffer_(buffer), stream_(stream), bytes_(bytes) {}
+  Loaded(Buffer& buffer, CUstream stream, size_t bytes, std::span<InsideAnswer* const> answers)
+      : buffer_(buffer), stream_(stream), bytes_(bytes), answers_(answers) {}
 
   void* data() const { return pointer_to(buffer_.device); }
   CUstream stream() const { return stream_; }
+  // Gives each watch's tables to one node.
+  bool launch_graph(PatchApi& api, std::span<const InsideWatch> watches, const std::function<bool()>& launch);
   // These are in stream order.
   void choose_blocks(uint32_t from_rank, uint32_t until_rank);
   void download_heap_counts(const HeapTable* table);
@@ -73,6 +76,7 @@ class TraceBuffers::Loaded {
   Buffer& buffer_;
   CUstream stream_;
   size_t bytes_;
+  std::span<InsideAnswer* const> answers_;
 };
 
 }  // namespace gpucheck::cuda

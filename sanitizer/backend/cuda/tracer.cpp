@@ -140,12 +140,23 @@ FlagUse Tracer::flag_use_of(Kernel& kernel) const {
   return {flow.may_wait || flow.may_acquire, flow.may_signal_host};
 }
 
-cubin::Inside Tracer::inside_of(const Kernel& kernel) const {
+// With release 13.0, it often crashes a correct kernel that reaches global memory through a generic pointer. Only 13.5
+// is known to be sound. Any kernel of the module may have to run with the patch on.
+bool Tracer::can_patch_shared_memory(const Kernel& kernel) const {
+  const auto module = api_ != nullptr && !abilities_.knows_zero_fill ? api_->module(kernel.module) : nullptr;
+  return !module || !module->memory_uses.has_generic_accesses();
+}
+
+InsideShape Tracer::inside_of(const Kernel& kernel, const Geometry& geometry) const {
   const auto module = api_ != nullptr ? api_->module(kernel.module) : nullptr;
   cubin::Inside code = module ? module->insides.of(kernel.name) : cubin::Inside{};
   // Release 13.0 shows no order for such an arrival. Only 13.5 is known to.
   code.is_modelled &= !code.arrives || abilities_.knows_zero_fill;
-  return code;
+  code.is_modelled &= !geometry.has_clusters && !kernel.needs_clusters && can_patch_shared_memory(kernel);
+  int static_bytes = 0;
+  driver().cuFuncGetAttribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel.function);
+  code.end = std::max(code.end, code.begin + static_bytes);
+  return {code, geometry.grid, geometry.block, geometry.shared_bytes, &kernel};
 }
 
 const cubin::MemoryUse& Tracer::memory_use_of(Kernel& kernel) const {
@@ -196,14 +207,23 @@ std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* co
   patches.entries = gate && captures == 0 && request.split && wait_until_idle_();
   patches.inside &= gate && has_inside_patches_ != false;
   patches.local = patches.local && memory_use_of(*kernels[0]).stack == StackUse::indexes;
-  // With release 13.0, the patches of malloc and free crash a correct kernel. Only 13.5 is known to be sound.
+  patches.staging &=
+      std::ranges::all_of(kernels, [this](const Kernel* kernel) { return can_patch_shared_memory(*kernel); });
+  // The patches of malloc and free have been tried only with release 13.5.
   const bool can_follow_heap = abilities_.knows_zero_fill && gate && captures == 0;
   // Whoever's kernel it is, one missed malloc would spoil the table. A graph is launched alone, and is not followed.
   const bool calls_heap = can_follow_heap && !alone && memory_use_of(*kernels[0]).heap == HeapUse::calls &&
                           heap_.begin(stream, wait_until_idle_);
   if (gate && !calls_heap) miss_heap_calls(kernels);
   patches.heap = calls_heap || (patches.heap && heap_.ledger.is_current());
-  const auto needs_patch = [&](Kernel* kernel) { return this->needs_patch(*kernel, patches); };
+  // A graph's libraries are spared the patches that only its watched kernels need.
+  const auto patches_of = [&](const Kernel* kernel) {
+    Patches own = patches;
+    own.inside &= std::ranges::any_of(
+        request.watches, [&](const InsideWatch& watch) { return kernel_of(watch.shape).module == kernel->module; });
+    return own;
+  };
+  const auto needs_patch = [&](Kernel* kernel) { return this->needs_patch(*kernel, patches_of(kernel)); };
   if (!gate || captures != 0 ||
       (!patches.entries && (alone || std::ranges::any_of(kernels, needs_patch)) && !wait_until_idle_())) {
     engine_.reporter.note(kBusyNote);
@@ -212,7 +232,7 @@ std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* co
   // No module can have had them yet, so the context is idle.
   if (patches.inside && !has_inside_patches_) has_inside_patches_ = patches.inside = api_->add_inside_patches(context_);
   for (Kernel* kernel : kernels) {
-    if (needs_patch(kernel) && !patch(kernel->module, patches)) {
+    if (needs_patch(kernel) && !patch(kernel->module, patches_of(kernel))) {
       kernel->untraceable = true;
       engine_.reporter.note("Some kernels could not be patched, and were not traced.");
       return nullptr;
@@ -235,16 +255,18 @@ std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* co
   std::optional<Split> split;
   if (patches.entries) split.emplace(*request.split, *this, *kernels[0], launch);
   bool is_partial = false;
+  const auto watches = request.watches.first(patches.inside ? request.watches.size() : 0);
   const auto launch_all = [&](TraceBuffers::Loaded& tables) {
     if (patches.local) measure_stack_top(tables);
-    if (!api_->launch_with(tables.data(), launch)) return false;
+    if (!(alone ? tables.launch_graph(*api_, watches, launch) : api_->launch_with(tables.data(), launch))) return false;
     is_partial = split && split->finish(tables);
     if (calls_heap) heap_.ledger.count_launch(), tables.download_heap_counts(settings.heap.table);
     return true;
   };
-  auto ticket = buffers_.run(stream, request.regions, settings, split ? split->sample() : BlockChoice{},
-                             patches.inside ? &request.inside : nullptr, {*api_, journal_, kernels}, launch_all);
+  auto ticket = buffers_.run(stream, request.regions, settings, split ? split->sample() : BlockChoice{}, watches,
+                             {*api_, journal_, kernels}, launch_all);
   if (ticket) ticket->is_partial = is_partial;
+  if (ticket) ticket->lacks_staging = request.patches.staging && !patches.staging;
   if (ticket && patches.heap) ticket->heap = &heap_.ledger;
   return ticket;
 }

@@ -31,10 +31,10 @@ class Tracer {
 
   cubin::Flow flow_of(Kernel& kernel) const;
   FlagUse flag_use_of(Kernel& kernel) const;
-  cubin::Inside inside_of(const Kernel& kernel) const;
+  InsideShape inside_of(const Kernel& kernel, const Geometry& geometry) const;
 
-  // `alone` also waits for all earlier work. Null if nothing was launched. For a split launch, `launch` is called
-  // several times.
+  // A graph is launched `alone`, which also waits for all earlier work. Null if nothing was launched. For a split
+  // launch, `launch` is called several times.
   std::shared_ptr<TraceTicket> trace(CUstream stream, std::span<Kernel* const> kernels, const TraceRequest& request,
                                      bool alone, const std::function<bool()>& launch);
 
@@ -64,6 +64,7 @@ class Tracer {
   const cubin::MemoryUse& memory_use_of(Kernel& kernel) const;
   // Under the gate, before `kernels` run without the patches of malloc and free.
   void miss_heap_calls(std::span<Kernel* const> kernels);
+  bool can_patch_shared_memory(const Kernel& kernel) const;
   bool needs_patch(Kernel& kernel, Patches patches) const;
   LocalBounds local_bounds_of(Kernel& kernel) const;
   void measure_stack_top(TraceBuffers::Loaded& tables);

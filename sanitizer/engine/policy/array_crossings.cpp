@@ -5,8 +5,8 @@
 
 namespace gpucheck {
 
-std::vector<InsideFault> array_crossings(const Trace& trace, const InsideResult& result) {
-  const std::vector<cubin::SharedArray>& arrays = trace.inside.value().code.arrays;
+std::vector<InsideFault> array_crossings(const Trace& trace, const InsideWatch& watch, const InsideResult& result) {
+  const std::vector<cubin::SharedArray>& arrays = watch.shape.code.arrays;
   // By instruction: the first and the last word of each array in turn.
   std::map<uint64_t, std::array<const InsideHit*, 2 * InsideLayout::kMaxArrays>> touched;
   for (const InsideHit& hit : result.hits) {
@@ -16,7 +16,7 @@ std::vector<InsideFault> array_crossings(const Trace& trace, const InsideResult&
   // A hit at a far end may have been lost.
   if (result.has_gaps) return faults;
   for (const auto& [pc, ends] : touched) {
-    for (size_t upper = 1; upper < trace.request.inside.arrays; ++upper) {
+    for (size_t upper = 1; upper < watch.layout.arrays; ++upper) {
       const InsideHit *below = ends[2 * upper - 1], *above = ends[2 * upper];
       const bool has_lower_start = ends[2 * upper - 2] != nullptr, has_upper_end = ends[2 * upper + 1] != nullptr;
       if (below == nullptr || above == nullptr || below->mask != above->mask || (has_lower_start && has_upper_end))

@@ -22,7 +22,8 @@ InsideShape::Index index_in(const InsideShape::Index& size, uint64_t place) {
 
 class InsideJudge {
  public:
-  InsideJudge(const Trace& trace, const InsideResult& result) : trace_(trace), result_(result) {
+  InsideJudge(const Trace& trace, const InsideWatch& watch, const InsideResult& result)
+      : trace_(trace), watch_(watch), result_(result) {
     for (const InsideHit& hit : result.hits) {
       if (hit.kind == InsideKind::leads_to_atomic) atomic_loads_.insert(hit.own.pc);
     }
@@ -39,7 +40,7 @@ class InsideJudge {
       InsideFault& kept = found.try_emplace({hit.kind, fault->hit.own.pc, fault->hit.other.pc}, *fault).first->second;
       if (kept.is_doubtful && !fault->is_doubtful) kept = *fault;
     }
-    for (const InsideFault& fault : array_crossings(trace_, result_))
+    for (const InsideFault& fault : array_crossings(trace_, watch_, result_))
       found.try_emplace({fault.hit.kind, fault.hit.own.pc, 0}, fault);
     return found;
   }
@@ -93,17 +94,17 @@ class InsideJudge {
   }
 
   const Trace& trace_;
+  const InsideWatch& watch_;
   const InsideResult& result_;
   std::set<uint64_t> atomic_loads_;
   std::map<uint64_t, cubin::Uses> uses_;
 };
 
-}  // namespace
-
-InsideVerdict judge_inside(const Trace& trace, const InsideResult& result, const Options& options) {
-  const InsideShape& shape = trace.inside.value();
-  const InsideJudge::Faults faults = InsideJudge(trace, result).faults();
-  InsideVerdict verdict{.is_complete = !result.has_gaps};
+void judge_watch(const Trace& trace, const InsideWatch& watch, const InsideResult& result, const Options& options,
+                 InsideVerdict& verdict) {
+  const InsideShape& shape = watch.shape;
+  const InsideJudge::Faults faults = InsideJudge(trace, watch, result).faults();
+  verdict.is_complete &= !result.has_gaps;
 
   bool has_bad_barrier = false;
   std::set<uint64_t> racing;
@@ -137,13 +138,21 @@ InsideVerdict judge_inside(const Trace& trace, const InsideResult& result, const
     // Instructions of one line differ in how sure their fault is, and the line is to get one finding.
     if (is_aftermath || (fault.is_doubtful && certain.contains(hit.kind)) || ++counts[hit.kind] > kMaxInsideFaults)
       continue;
-    fault.layout = trace.request.inside;
+    fault.layout = watch.layout;
     fault.stack = trace.stack;
     fault.launch = trace.number;
     fault.kernel = place_of(hit, hit.own);
     if (hit.other.pc != 0) fault.other = place_of(hit, hit.other);
     verdict.faults.push_back(std::move(fault));
   }
+}
+
+}  // namespace
+
+InsideVerdict judge_inside(const Trace& trace, std::span<const InsideResult> results, const Options& options) {
+  const std::vector<InsideWatch>& watches = trace.inside.watches;
+  InsideVerdict verdict{.is_complete = trace.inside.is_complete && results.size() == watches.size()};
+  for (size_t i = 0; i < results.size(); ++i) judge_watch(trace, watches.at(i), results[i], options, verdict);
   return verdict;
 }
 

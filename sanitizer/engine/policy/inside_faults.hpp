@@ -7,10 +7,10 @@ namespace gpucheck {
 
 struct InsideVerdict {
   std::vector<InsideFault> faults;
-  bool is_complete = true;  // for the blocks that were watched
+  bool is_complete = true;
 };
 
 // Says which of a trace's hits inside blocks are faults, and makes one of those that have the same cause.
-InsideVerdict judge_inside(const Trace& trace, const InsideResult& result, const Options& options);
+InsideVerdict judge_inside(const Trace& trace, std::span<const InsideResult> results, const Options& options);
 
 }  // namespace gpucheck

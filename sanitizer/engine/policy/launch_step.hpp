@@ -32,7 +32,7 @@ struct Trace {
   TraceReason reason = TraceReason::none;
   uint64_t exact_shape = 0;
   TraceRequest request;
-  std::optional<InsideShape> inside;  // set if its blocks are to be watched
+  InsideChoice inside;
   bool sees_staging = false;
   bool may_cast_poison = false;
   std::vector<LaunchOperand> operands;

@@ -160,8 +160,9 @@ class HitReader {
         launch_.was_fresh[hit.region] && hit.kind == HitKind::poison_wide && hit.lowest == buffer->address;
     const bool is_scratch = launch_.stack->is_stock() && buffer->allocated_at != nullptr &&
                             in_same_library_call(*buffer->allocated_at, *launch_.stack);
-    const PoisonUse use = use_of_poison({hit, trace_.evidence, finished, was_empty, wrote, launch_.library_kernel,
-                                         is_scratch, launch_.request.is_cast, launch_.sees_staging});
+    const PoisonUse use =
+        use_of_poison({hit, trace_.evidence, finished, was_empty, wrote, launch_.library_kernel, is_scratch,
+                       launch_.request.is_cast, launch_.sees_staging && !launch_.ticket->lacks_staging});
     if (use == PoisonUse::harmless || buffer->contents.reported_launch == launch_.number) return std::nullopt;
 
     const bool one_buffer = hit.lowest >= buffer->address && hit.highest < buffer->end();

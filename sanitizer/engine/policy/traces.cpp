@@ -114,9 +114,17 @@ void Traces::plan(LaunchStep& step) {
 void Traces::prepare_inside(LaunchStep& step) {
   if (step.shape.is_stock || is_header_library_kernel(step.launch.name)) return;
   Trace& trace = *step.trace;
-  trace.inside = step.launcher.inside();
-  if (trace.inside->code.is_modelled) trace.request.inside = trace.inside->layout(lock_free.traces_all);
-  trace.request.patches.inside = trace.request.inside.slots != 0;
+  // A graph cannot be split, so each of its threads would call the patches on every access to shared memory.
+  constexpr uint64_t kMaxGraphThreads = 1 << 21;
+  const Launch& launch = step.launch;
+  const std::vector<InsideShape> shapes = step.launcher.insides();
+  if (launch.is_graph && !lock_free.traces_all && launch.blocks * launch.threads_per_block > kMaxGraphThreads) {
+    trace.inside.is_complete = shapes.empty();
+    return;
+  }
+  trace.inside = choose_watches(shapes, lock_free.traces_all, launch.is_graph ? step.plan->traces++ : 0);
+  trace.request.watches = trace.inside.watches;
+  trace.request.patches.inside = !trace.inside.watches.empty();
 }
 
 // Poison that only the untraced blocks would load must earn them a trace, so it has to be known where there is any.
@@ -214,8 +222,7 @@ void Traces::commit(LaunchStep& step) {
       access.held = &trace->held;
       publish(*trace, so_far, access);
     }
-    if (!trace->inside) return;
-    for (InsideFault& fault : judge_inside(*trace, so_far.inside, options).faults) {
+    for (InsideFault& fault : judge_inside(*trace, so_far.insides, options).faults) {
       fault.held = &trace->held;
       events.publish(fault);
     }
@@ -281,7 +288,7 @@ void Traces::read(Trace& trace, bool finished) {
     if (access.fault == Fault::freed && access.hit.writes) access.buffer->armed.freed = false;
     publish(trace, result, access);
   }
-  if (trace.inside) read_inside(trace, result.inside, finished);
+  read_inside(trace, result.insides, finished);
   if (result.heap && (result.heap->has_gaps != 0 || result.heap->is_given_up != 0))
     reporter.note("The device's heap was checked only in part, and not for leaks, since it held too much.", false);
   if (result.heap)
@@ -294,15 +301,14 @@ void Traces::read(Trace& trace, bool finished) {
   events.publish(ended);
 }
 
-void Traces::read_inside(const Trace& trace, const InsideResult& result, bool finished) {
-  InsideVerdict verdict = judge_inside(trace, result, options);
+void Traces::read_inside(const Trace& trace, std::span<const InsideResult> results, bool finished) {
+  InsideVerdict verdict = judge_inside(trace, results, options);
   for (InsideFault& fault : verdict.faults) {
     crash_.explained |= !finished && fault.hit.kind == InsideHit::Kind::outside;
     crash_.explained |= fault.hit.kind == InsideHit::Kind::not_in_mask && options.wants("bad-barrier"_check);
     events.publish(fault);
   }
-  const InsideLayout& layout = trace.request.inside;
-  if (verdict.is_complete && layout.slots != 0 && (layout.slots == layout.blocks || !lock_free.traces_all)) return;
+  if (verdict.is_complete) return;
   reporter.count(Counter::launches_inside_unchecked);
   reporter.note("The shared memory and barriers of some launches were not checked, or only in part.",
                 options.names("shared-race"_check) || options.names("bad-barrier"_check));

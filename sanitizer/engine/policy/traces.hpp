@@ -30,7 +30,7 @@ class Traces : Policy {
   void snapshot(LaunchStep& step);
   void scan_tensor_maps(const LaunchStep& step);
   void read(Trace& trace, bool finished);
-  void read_inside(const Trace& trace, const InsideResult& result, bool finished);
+  void read_inside(const Trace& trace, std::span<const InsideResult> results, bool finished);
   void publish(const Trace& trace, const TraceResult& result, const TracedAccess& access);
   void learn(const Trace& trace, const TraceResult& result);
 

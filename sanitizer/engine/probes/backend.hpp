@@ -62,6 +62,7 @@ class TraceTicket : public Ticket {
   virtual cubin::Uses uses_of_load(uint64_t pc) const = 0;
 
   bool is_partial = false;           // the launch was split, and some of its blocks ran untraced
+  bool lacks_staging = false;        // although the request asked for those patches
   const HeapLedger* heap = nullptr;  // set if the heap was watched
 };
 

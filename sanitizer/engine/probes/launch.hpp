@@ -75,7 +75,7 @@ struct TraceRequest {
   bool is_cast = false;
   Patches patches;
   std::optional<SplitLaunch::Shape> split;
-  InsideLayout inside{};  // for `patches.inside`
+  std::span<const InsideWatch> watches;  // for `patches.inside`
   bool counts_work = false;
   bool is_light = false;  // so that the patches are better left on than taken off and put back
   bool records_footprints = false;
@@ -110,7 +110,8 @@ class Launcher {
   }
   // Whether it has shared or local memory.
   virtual bool can_stage() const { return true; }
-  virtual InsideShape inside() { return {}; }
+  // Of a graph, those of its nodes that run the program's own kernels.
+  virtual std::vector<InsideShape> insides() { return {{}}; }
   // Where a graph's kernel was captured.
   virtual std::vector<std::pair<std::string, const Stack*>> capture_sites() const { return {}; }
 };

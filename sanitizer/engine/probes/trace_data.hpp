@@ -184,14 +184,18 @@ struct TraceWork {
 
 struct InsideData;
 
+// Of one graph. A node's patches are given the address of the TraceData plus the number of its tables, where this one
+// stands for none.
+inline constexpr uint32_t kMaxInsideWatches = 16;
+
 struct TraceData {
   Tags tags;
   TraceRegion* regions;  // sorted by address
   TraceHit* hits;        // by `order`, in mapped host memory, which outlives the context
-  InsideData* inside;    // null unless its blocks are watched
   uint32_t region_count;
   TraceSettings settings;
   BlockChoice choice;
+  InsideData* insides[kMaxInsideWatches + 1];  // null unless a kernel's blocks are watched
   TraceWork work;
   alignas(128) uint32_t hit_count;
   TraceEvidence evidence;

@@ -15,7 +15,7 @@ struct TraceResult {
   std::vector<TraceRegion> regions;  // empty unless the launch ran to its end
   std::vector<Footprint> footprints;
   TraceEvidence evidence{};
-  InsideResult inside;
+  std::vector<InsideResult> insides;       // for each watch, unless none could be kept
   std::shared_ptr<const HeapCounts> heap;  // after a launch that may call malloc or free
   uint64_t accesses = 0;                   // of warps, if they were counted
 };

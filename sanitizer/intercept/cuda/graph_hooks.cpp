@@ -203,6 +203,7 @@ class GraphLauncher : public Launcher {
   }
 
   FlagUse flag_use() override { return model_.work().flags; }
+  std::vector<InsideShape> insides() override { return model_.insides(*call_.stack()); }
 
   uint64_t review_holdings() {
     const GraphModel::Work& work = model_.work();

@@ -14,17 +14,6 @@
 namespace gpucheck::cuda {
 namespace {
 
-struct Geometry {
-  std::array<unsigned, 3> grid;
-  std::array<unsigned, 3> block;
-  unsigned shared_bytes;
-  bool is_plain = true;  // not cooperative, in clusters or overlapped, and with nothing that is to happen only once
-  bool has_clusters = false;
-
-  uint64_t blocks() const { return uint64_t{grid[0]} * grid[1] * grid[2]; }
-  uint64_t threads() const { return uint64_t{block[0]} * block[1] * block[2]; }
-};
-
 bool is_filtered_out(Kernel& kernel, Engine& engine) {
   if (!engine.options.filters_kernels()) return false;
   std::call_once(kernel.filtered, [&] {
@@ -56,14 +45,7 @@ class KernelLauncher : public Launcher {
 
   FlagUse flag_use() override { return context_.tracer.flag_use_of(kernel_); }
 
-  InsideShape inside() override {
-    cubin::Inside code = context_.tracer.inside_of(kernel_);
-    code.is_modelled &= !geometry_.has_clusters && !kernel_.needs_clusters;
-    int static_bytes = 0;
-    driver().cuFuncGetAttribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel_.function);
-    code.end = std::max(code.end, code.begin + static_bytes);
-    return {code, geometry_.grid, geometry_.block, geometry_.shared_bytes};
-  }
+  std::vector<InsideShape> insides() override { return {context_.tracer.inside_of(kernel_, geometry_)}; }
 
   const KernelTypes& types() override {
     std::call_once(kernel_.read_types, [this] {
