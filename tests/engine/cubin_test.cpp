@@ -86,6 +86,12 @@ TEST_CASE("What goes on inside a kernel's blocks is known on every architecture"
   CHECK_FALSE(insides.of("absent").is_modelled);
 }
 
+TEST_CASE("A kernel is known to run code that lies apart from its own", "[core]") {
+  CHECK(gpucheck::cubin::Insides(read_test_cubin("stacks_debug"), {}).of("recurses").has_callees);
+  CHECK_FALSE(gpucheck::cubin::Insides(read_test_cubin("stacks_debug"), {}).of("plain").has_callees);
+  CHECK_FALSE(gpucheck::cubin::Insides(read_test_cubin("stacks_90"), {}).of("recurses").has_callees);
+}
+
 TEST_CASE("A debug build gives the places of shared arrays", "[core]") {
   const std::vector<char> image = read_test_cubin(GENERATE("arrays_80", "arrays_90"));
   const gpucheck::cubin::Inside code = gpucheck::cubin::Insides(image, {}).of("two_arrays");

@@ -392,6 +392,36 @@ TEST_CASE_METHOD(BlockRig, "Each kernel of a graph has tables of its own", "[rac
   if (is_faulty) CHECK(only("shared-race").kernel.value().thread == KernelPlace::Index{1, 4, 0});
 }
 
+TEST_CASE("A node's tables go to the first grid of its code and size, and to no other", "[races]") {
+  const InsideLayout layout{2, kThreads, kBegin, kBegin + kBytes, 2};
+  InsideTables first(layout), second(layout);
+  const auto data = std::make_unique<TraceData>();
+  data->inside_count = 2;
+  data->insides[0] = {&first.data(), 4096, 512};
+  data->insides[1] = {&second.data(), 4096, 512};
+  const auto tables = [&](uint32_t grid, uint64_t pc, uint64_t blocks = 2) {
+    trace::emulated_grid = grid;
+    InsideData* found = inside::tables_of(*data, pc, {0, blocks, 0, kThreads});
+    trace::emulated_grid = 0;
+    return found;
+  };
+  CHECK(tables(5, 4096 + 512) == nullptr);
+  CHECK(tables(6, 4096, 3) == nullptr);
+  CHECK(tables(0, 4096) == &first.data());
+  CHECK(tables(7, 4112) == &second.data());
+  CHECK(tables(0, 4112) == &first.data());
+  CHECK(tables(8, 4096) == nullptr);
+}
+
+TEST_CASE("The first and the last block keep their slots, however late they begin", "[races]") {
+  InsideTables tables({300, kThreads, kBegin, kBegin + kBytes, 64});
+  int watched = 0;
+  for (uint64_t block = 1; block < 299; ++block) watched += tables.watch(0, block).block != nullptr ? 1 : 0;
+  CHECK(watched == 62);
+  CHECK(tables.watch(0, 0).block != nullptr);
+  CHECK(tables.watch(0, 299).block != nullptr);
+}
+
 TEST_CASE("A large graph is watched only with --trace=all, and is counted otherwise", "[races]") {
   const bool wants_all = GENERATE(false, true);
   BlockRig rig(wants_all ? "--trace=all" : "");

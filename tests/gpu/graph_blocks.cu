@@ -18,6 +18,7 @@ void replay_among_others(Launch launch) {
   ok(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
   follow(side, stream);
   add_opposite<<<1, kWidth, 0, side>>>(other);
+  add_opposite<<<1, kWidth, 0, side>>>(other);
   add_one<<<kBlocks, kThreads, 0, side>>>(other, other, kCount);
   add_opposite<<<2, kWidth, 0, side>>>(other);
   launch(data, stream);
@@ -25,7 +26,7 @@ void replay_among_others(Launch launch) {
   ok(cudaStreamEndCapture(stream, &graph));
   ok(cudaGraphInstantiate(&exec, graph));
   for (int step = 0; step < 2; ++step) ok(cudaGraphLaunch(exec, stream));
-  require_all(other, 26, kWidth);
+  require_all(other, 82, kWidth);
   require_all(data, kWidth - 1, 1);
 }
 

@@ -278,7 +278,11 @@ std::vector<InsideShape> GraphModel::insides(const Stack& launch) const {
       if (!disabled_[i] && !is_stock) shapes.push_back(context.tracer.inside_of(*kernel, geometry));
     }
   }
-  for (InsideShape& shape : shapes) shape.code.is_modelled &= !spared.contains(kernel_of(shape).module);
+  for (InsideShape& shape : shapes) {
+    shape.is_node = true;
+    // A node is known by the place of its code.
+    shape.code.is_modelled &= !spared.contains(kernel_of(shape).module) && !shape.code.has_callees;
+  }
   return shapes;
 }
 

@@ -17,11 +17,11 @@ bool InsideBuffer::create(Engine& engine, CUcontext context) {
   return mapped_.host != nullptr;
 }
 
-std::vector<InsideAnswer*> InsideBuffer::prepare(Engine& engine, CUcontext context, CUstream stream,
-                                                 std::span<const InsideWatch> watches, TraceData& data) {
+std::vector<const InsideAnswer*> InsideBuffer::prepare(Engine& engine, CUcontext context, CUstream stream,
+                                                       std::span<const InsideWatch> watches, TraceData& data) {
   static_assert(offsetof(Head, answer) == offsetof(InsideData, answer));
   if (watches.empty() || (mapped_.host == nullptr && !create(engine, context))) return {};
-  std::vector<InsideAnswer*> answers;
+  std::vector<const InsideAnswer*> answers;
   CUdeviceptr tables = device_;
   for (const auto& [shape, layout] : watches) {
     const size_t index = answers.size();
@@ -32,7 +32,7 @@ std::vector<InsideAnswer*> InsideBuffer::prepare(Engine& engine, CUcontext conte
         driver().cuMemcpyHtoDAsync(tables, &host.head, sizeof host.head, stream) != CUDA_SUCCESS) {
       return {};
     }
-    data.insides[index] = pointer_to<InsideData>(tables);
+    data.insides[index].tables = pointer_to<InsideData>(tables);
     tables += table_bytes(layout);
     answers.push_back(&host.answer);
   }

@@ -12,8 +12,8 @@ class InsideBuffer {
  public:
   // Queues the making of empty tables, and puts their addresses on the device in `data`. Gives the answer for each
   // watch, or none if it could not.
-  std::vector<InsideAnswer*> prepare(Engine& engine, CUcontext context, CUstream stream,
-                                     std::span<const InsideWatch> watches, TraceData& data);
+  std::vector<const InsideAnswer*> prepare(Engine& engine, CUcontext context, CUstream stream,
+                                           std::span<const InsideWatch> watches, TraceData& data);
 
  private:
   // The start of an InsideData.

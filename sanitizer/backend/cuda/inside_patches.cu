@@ -12,15 +12,17 @@ constexpr uint32_t kMatrixRows = 8;
 constexpr uint32_t kOffsetMask = (1 << 24) - 1;
 
 template <class Step>
-__device__ __forceinline__ SanitizerPatchResult with_watch(void* data, Step step) {
-  InsideData* tables = trace::is_traced(data) ? trace::inside_of(data) : nullptr;
+__device__ __forceinline__ SanitizerPatchResult with_watch(void* data, uint64_t pc, Step step) {
+  if (!trace::is_traced(data)) return SANITIZER_PATCH_SUCCESS;
+  TraceData& trace = *static_cast<TraceData*>(data);
+  const Identity who{(uint64_t{blockIdx.z} * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x,
+                     uint64_t{gridDim.x} * gridDim.y * gridDim.z,
+                     (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x,
+                     blockDim.x * blockDim.y * blockDim.z};
+  InsideData* tables = tables_of(trace, pc, who);
   if (tables == nullptr) return SANITIZER_PATCH_SUCCESS;
-  TraceData& trace = trace::trace_of(data);
   if (trace.settings.counts_work) trace::count_for_warp(trace.work);
-  step(Watch(*tables, {(uint64_t{blockIdx.z} * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x,
-                       uint64_t{gridDim.x} * gridDim.y * gridDim.z,
-                       (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x,
-                       blockDim.x * blockDim.y * blockDim.z}));
+  step(Watch(*tables, who));
   return SANITIZER_PATCH_SUCCESS;
 }
 
@@ -37,7 +39,7 @@ GPUCHECK_PATCH gpucheck_shared_access(void* data, uint64_t pc, void* offset, uin
   const bool loads = (flags & SANITIZER_MEMORY_DEVICE_FLAG_READ) != 0;
   const bool writes = (flags & SANITIZER_MEMORY_DEVICE_FLAG_WRITE) != 0;
   if (!loads && !writes) return SANITIZER_PATCH_SUCCESS;
-  return with_watch(data, [&](const Watch& watch) {
+  return with_watch(data, pc, [&](const Watch& watch) {
     Access access{pc, offset_of(offset), size, SharedTouch::atomic};
     if (!writes) {
       access.touch = SharedTouch::read;
@@ -54,7 +56,7 @@ GPUCHECK_PATCH gpucheck_shared_access(void* data, uint64_t pc, void* offset, uin
 GPUCHECK_PATCH gpucheck_copy_to_shared(void* data, uint64_t pc, void* source, uint32_t shared, uint32_t size,
                                        uint32_t zeros) {
   trace::check_async_source(data, pc, source, size, zeros);
-  return with_watch(data, [&](const Watch& watch) {
+  return with_watch(data, pc, [&](const Watch& watch) {
     check_access(watch, {.pc = pc,
                          .offset = shared & kOffsetMask,
                          .size = size,
@@ -65,7 +67,7 @@ GPUCHECK_PATCH gpucheck_copy_to_shared(void* data, uint64_t pc, void* source, ui
 
 GPUCHECK_PATCH gpucheck_matrix_access(void* data, uint64_t pc, uint32_t shared, uint32_t size, uint32_t flags,
                                       uint32_t matrices, const void* /*value*/) {
-  return with_watch(data, [&](const Watch& watch) {
+  return with_watch(data, pc, [&](const Watch& watch) {
     // The addresses of the other lanes are ignored, and may be anything.
     if (watch.lane() >= kMatrixRows * matrices) return;
     const bool writes = (flags & SANITIZER_MEMORY_DEVICE_FLAG_WRITE) != 0;
@@ -80,17 +82,17 @@ GPUCHECK_PATCH gpucheck_matrix_access(void* data, uint64_t pc, uint32_t shared, 
 }
 
 GPUCHECK_PATCH gpucheck_barrier(void* data, uint64_t pc, uint32_t name, uint32_t threads, uint32_t flags) {
-  return with_watch(data, [&](const Watch& watch) {
+  return with_watch(data, pc, [&](const Watch& watch) {
     reach_barrier(watch, pc, name, threads, (flags & SANITIZER_BARRIER_FLAG_UNALIGNED_ALLOWED) == 0);
   });
 }
 
 GPUCHECK_PATCH gpucheck_sync_warp(void* data, uint64_t pc, uint32_t mask) {
-  return with_watch(data, [&](const Watch& watch) { sync_warp(watch, pc, mask); });
+  return with_watch(data, pc, [&](const Watch& watch) { sync_warp(watch, pc, mask); });
 }
 
-GPUCHECK_PATCH gpucheck_mbarrier(void* data, uint64_t /*pc*/, void* barrier, uint32_t kind) {
-  return with_watch(data, [&](const Watch& watch) {
+GPUCHECK_PATCH gpucheck_mbarrier(void* data, uint64_t pc, void* barrier, uint32_t kind) {
+  return with_watch(data, pc, [&](const Watch& watch) {
     switch (kind) {
       case SANITIZER_CUDA_BARRIER_INIT: return make_mbarrier(watch, offset_of(barrier));
       case SANITIZER_CUDA_BARRIER_INVALIDATE: return;
@@ -102,16 +104,16 @@ GPUCHECK_PATCH gpucheck_mbarrier(void* data, uint64_t /*pc*/, void* barrier, uin
   });
 }
 
-GPUCHECK_PATCH gpucheck_copies_arrive(void* data, uint64_t /*pc*/, uint32_t barrier) {
-  return with_watch(data, [&](const Watch& watch) { tie_copies_to_mbarrier(watch, barrier & kOffsetMask); });
+GPUCHECK_PATCH gpucheck_copies_arrive(void* data, uint64_t pc, uint32_t barrier) {
+  return with_watch(data, pc, [&](const Watch& watch) { tie_copies_to_mbarrier(watch, barrier & kOffsetMask); });
 }
 
-GPUCHECK_PATCH gpucheck_commit_copies(void* data, uint64_t /*pc*/) {
-  return with_watch(data, [](const Watch& watch) { commit_copies(watch); });
+GPUCHECK_PATCH gpucheck_commit_copies(void* data, uint64_t pc) {
+  return with_watch(data, pc, [](const Watch& watch) { commit_copies(watch); });
 }
 
-GPUCHECK_PATCH gpucheck_wait_for_copies(void* data, uint64_t /*pc*/, uint32_t pending) {
-  return with_watch(data, [&](const Watch& watch) { wait_for_copies(watch, pending); });
+GPUCHECK_PATCH gpucheck_wait_for_copies(void* data, uint64_t pc, uint32_t pending) {
+  return with_watch(data, pc, [&](const Watch& watch) { wait_for_copies(watch, pending); });
 }
 
 }  // namespace gpucheck::inside

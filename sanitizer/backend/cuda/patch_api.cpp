@@ -64,7 +64,7 @@ constexpr auto kHeapPatches = std::to_array<Patch>({
     {SANITIZER_INSTRUCTION_DEVICE_SIDE_FREE, "gpucheck_free"},
 });
 
-thread_local const PatchApi::DataOfNode* launch_data = nullptr;
+thread_local void* launch_data = nullptr;
 
 class SanitizerApi : public PatchApi {
  public:
@@ -143,8 +143,8 @@ class SanitizerApi : public PatchApi {
     }
   }
 
-  bool launch_with_each(const DataOfNode& data_of, const std::function<bool()>& launch) override {
-    set_launch_data(&data_of);
+  bool launch_with(void* data, const std::function<bool()>& launch) override {
+    set_launch_data(data);
     const bool launched = launch();
     set_launch_data(nullptr);
     return launched;
@@ -173,7 +173,7 @@ class SanitizerApi : public PatchApi {
   }
 
   // These callbacks would slow down every launch, so they are on only while some thread needs them.
-  void set_launch_data(const DataOfNode* data) {
+  void set_launch_data(void* data) {
     launch_data = data;
     const std::lock_guard lock(tracing_mutex_);
     threads_tracing_ += data != nullptr ? 1 : -1;
@@ -208,11 +208,7 @@ class SanitizerApi : public PatchApi {
   }
 
   void give_data(const Sanitizer_LaunchData& launch) const {
-    if (launch_data == nullptr) return;
-    void* data = (*launch_data)({launch.function,
-                                 {launch.gridDim_x, launch.gridDim_y, launch.gridDim_z},
-                                 {launch.blockDim_x, launch.blockDim_y, launch.blockDim_z}});
-    set_launch_data_(launch.hLaunch, launch.function, launch.hStream, data);
+    if (launch_data != nullptr) set_launch_data_(launch.hLaunch, launch.function, launch.hStream, launch_data);
   }
 
   void on_module(bool loaded, const Sanitizer_ResourceModuleData& event) {

@@ -35,13 +35,6 @@ class PatchApi {
     uint64_t bytes;
   };
 
-  struct NodeLaunch {
-    CUfunction function;
-    InsideShape::Index grid;
-    InsideShape::Index block;
-  };
-  using DataOfNode = std::function<void*(const NodeLaunch&)>;
-
   virtual ~PatchApi() = default;
 
   // The next four wait for the whole context, and must not be called from a callback of the API.
@@ -57,10 +50,7 @@ class PatchApi {
   virtual void prune_callbacks() = 0;
 
   // Gives `data` to the patches in whatever `launch` launches, and returns its result.
-  bool launch_with(void* data, const std::function<bool()>& launch) {
-    return launch_with_each([data](const NodeLaunch&) { return data; }, launch);
-  }
-  virtual bool launch_with_each(const DataOfNode& data_of, const std::function<bool()>& launch) = 0;
+  virtual bool launch_with(void* data, const std::function<bool()>& launch) = 0;
 
   virtual std::shared_ptr<LoadedModule> module(CUmodule module) = 0;
   virtual std::optional<CodeRange> code_range(CUmodule module, const std::string& function) = 0;

@@ -11,17 +11,9 @@ namespace gpucheck::trace {
 
 __device__ __forceinline__ bool is_traced(void* data) { return reinterpret_cast<Address>(data) > kNoTraceData; }
 
-static_assert(kMaxInsideWatches < alignof(TraceData));
-__device__ __forceinline__ TraceData& trace_of(void* data) {
-  return *reinterpret_cast<TraceData*>(reinterpret_cast<Address>(data) & ~Address{alignof(TraceData) - 1});
-}
-__device__ __forceinline__ InsideData* inside_of(void* data) {
-  return trace_of(data).insides[reinterpret_cast<Address>(data) % alignof(TraceData)];
-}
-
 __device__ __forceinline__ void follow_staging(void* data, uint32_t size, uint32_t flags, const void* value) {
   if (is_traced(data) && value != nullptr && (flags & SANITIZER_MEMORY_DEVICE_FLAG_READ) == 0) {
-    note_staged_value(trace_of(data), value, size);
+    note_staged_value(*static_cast<TraceData*>(data), value, size);
   }
 }
 
@@ -29,7 +21,7 @@ __device__ __forceinline__ void follow_staging(void* data, uint32_t size, uint32
 __device__ __forceinline__ void check_async_source(void* data, uint64_t pc, void* source, uint32_t size,
                                                    uint32_t zeros) {
   if (!is_traced(data) || source == nullptr) return;
-  TraceData& trace = trace_of(data);
+  TraceData& trace = *static_cast<TraceData*>(data);
   const bool is_known = trace.settings.knows_zero_fill;
   if (is_known) size -= min(size, zeros);
   if (size != 0) check_access(trace, {pc, reinterpret_cast<Address>(source), size, true, false, nullptr, 0, !is_known});

@@ -28,7 +28,7 @@ bool TraceBuffers::Buffer::is_idle() const { return mapped.host == nullptr || re
 
 class TraceBuffers::BufferTicket : public TraceTicket {
  public:
-  BufferTicket(const Buffer& buffer, TracedCode code, std::vector<InsideAnswer*> insides = {})
+  BufferTicket(const Buffer& buffer, TracedCode code, std::vector<const InsideAnswer*> insides = {})
       : host_(buffer.host()),
         done_(buffer.done),
         sequence_(buffer.sequence),
@@ -72,7 +72,7 @@ class TraceBuffers::BufferTicket : public TraceTicket {
   CUevent done_;
   uint32_t sequence_;
   TracedCode code_;
-  std::vector<InsideAnswer*> insides_;
+  std::vector<const InsideAnswer*> insides_;
   mutable std::mutex mutex_;
   std::optional<TraceResult> saved_;
 };
@@ -119,12 +119,19 @@ std::shared_ptr<TraceTicket> TraceBuffers::run(CUstream stream, std::span<const 
   data.region_count = static_cast<uint32_t>(regions.size());
   data.settings = settings;
   data.choice = choice;
-  std::vector<InsideAnswer*> answers = buffer->inside.prepare(engine_, context_, stream, watches, data);
+  std::vector<const InsideAnswer*> answers = buffer->inside.prepare(engine_, context_, stream, watches, data);
+  data.inside_count = static_cast<uint32_t>(answers.size());
+  for (size_t i = 0; i < answers.size(); ++i) {
+    if (!watches[i].shape.is_node) continue;
+    const std::optional<PatchApi::CodeRange> range = code.range_of(kernel_of(watches[i].shape));
+    if (!range) answers.clear(), data.inside_count = 0;
+    if (range) data.insides[i].code_begin = range->begin, data.insides[i].code_bytes = range->bytes;
+  }
   std::ranges::copy(regions, host.table.regions.begin());
 
   const size_t bytes = offsetof(Table, regions) + regions.size_bytes();
   if (driver().cuMemcpyHtoDAsync(buffer->device, &host.table, bytes, stream) != CUDA_SUCCESS) return nullptr;
-  Loaded loaded(*buffer, stream, bytes, answers);
+  Loaded loaded(*buffer, stream, bytes);
   const bool launched = launch(loaded);
   // Queued even if the launch failed: the buffer is not free again until its upload has ended.
   loaded.download();
@@ -132,27 +139,6 @@ std::shared_ptr<TraceTicket> TraceBuffers::run(CUstream stream, std::span<const 
   auto ticket = std::make_shared<BufferTicket>(*buffer, std::move(code), std::move(answers));
   buffer->ticket = ticket;
   return ticket;
-}
-
-bool TraceBuffers::Loaded::launch_graph(PatchApi& api, std::span<const InsideWatch> watches,
-                                        const std::function<bool()>& launch) {
-  std::vector<bool> is_taken(answers_.size());
-  const auto data_of_node = [&](const PatchApi::NodeLaunch& node) {
-    for (size_t i = 0; i < is_taken.size(); ++i) {
-      const InsideShape& shape = watches[i].shape;
-      if (is_taken[i] || kernel_of(shape).function != node.function || shape.grid != node.grid ||
-          shape.block != node.block)
-        continue;
-      is_taken[i] = true;
-      return pointer_to(buffer_.device + i);
-    }
-    return pointer_to(buffer_.device + kMaxInsideWatches);
-  };
-  const bool launched = api.launch_with_each(data_of_node, launch);
-  for (size_t i = 0; i < is_taken.size(); ++i) {
-    if (!is_taken[i]) answers_[i]->has_gaps = 1;
-  }
-  return launched;
 }
 
 void TraceBuffers::Loaded::choose_blocks(uint32_t from_rank, uint32_t until_rank) {

@@ -57,13 +57,10 @@ class TraceBuffers {
 // The tables of one launch, on the device.
 class TraceBuffers::Loaded {
  public:
-  Loaded(Buffer& buffer, CUstream stream, size_t bytes, std::span<InsideAnswer* const> answers)
-      : buffer_(buffer), stream_(stream), bytes_(bytes), answers_(answers) {}
+  Loaded(Buffer& buffer, CUstream stream, size_t bytes) : buffer_(buffer), stream_(stream), bytes_(bytes) {}
 
   void* data() const { return pointer_to(buffer_.device); }
   CUstream stream() const { return stream_; }
-  // Gives each watch's tables to one node.
-  bool launch_graph(PatchApi& api, std::span<const InsideWatch> watches, const std::function<bool()>& launch);
   // These are in stream order.
   void choose_blocks(uint32_t from_rank, uint32_t until_rank);
   void download_heap_counts(const HeapTable* table);
@@ -76,7 +73,6 @@ class TraceBuffers::Loaded {
   Buffer& buffer_;
   CUstream stream_;
   size_t bytes_;
-  std::span<InsideAnswer* const> answers_;
 };
 
 }  // namespace gpucheck::cuda

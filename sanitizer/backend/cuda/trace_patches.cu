@@ -17,8 +17,8 @@ constexpr uint32_t kTiledLoad = 0;
 __device__ SanitizerPatchResult check_bulk(void* data, uint64_t pc, Address address, uint32_t chunks_and_mask,
                                            bool reads, bool writes, const Chunk* stored = nullptr) {
   for (uint32_t chunk = 0; is_traced(data) && chunk < (chunks_and_mask & 0xFFFF); ++chunk) {
-    check_access(trace_of(data), {pc, address + chunk * kChunkBytes, kChunkBytes, reads, writes,
-                                  stored != nullptr ? stored + chunk : nullptr});
+    check_access(*static_cast<TraceData*>(data), {pc, address + chunk * kChunkBytes, kChunkBytes, reads, writes,
+                                                  stored != nullptr ? stored + chunk : nullptr});
   }
   return SANITIZER_PATCH_SUCCESS;
 }
@@ -28,7 +28,7 @@ __device__ __forceinline__ bool is_checked(void* data, uint32_t size, uint32_t f
 }
 
 __device__ __forceinline__ bool watches_heap(void* data) {
-  return is_traced(data) && trace_of(data).settings.heap.table != nullptr;
+  return is_traced(data) && static_cast<TraceData*>(data)->settings.heap.table != nullptr;
 }
 
 __device__ __forceinline__ Access access_of(uint64_t pc, void* address, uint32_t size, uint32_t flags,
@@ -51,14 +51,15 @@ __device__ __forceinline__ Access access_of(uint64_t pc, void* address, uint32_t
 // The "error" only ends the warp, and the program never hears of it.
 GPUCHECK_PATCH gpucheck_block_entry(void* data, uint64_t /*pc*/) {
   const bool runs =
-      !is_traced(data) || runs_now(trace_of(data), {blockIdx.x, blockIdx.y, blockIdx.z},
+      !is_traced(data) || runs_now(*static_cast<TraceData*>(data), {blockIdx.x, blockIdx.y, blockIdx.z},
                                    {gridDim.x, gridDim.y, gridDim.z}, (threadIdx.x | threadIdx.y | threadIdx.z) == 0);
   return runs ? SANITIZER_PATCH_SUCCESS : SANITIZER_PATCH_ERROR;
 }
 
 GPUCHECK_PATCH gpucheck_global_access(void* data, uint64_t pc, void* address, uint32_t size, uint32_t flags,
                                       const void* value) {
-  if (is_checked(data, size, flags)) check_access(trace_of(data), access_of(pc, address, size, flags, value));
+  if (is_checked(data, size, flags))
+    check_access(*static_cast<TraceData*>(data), access_of(pc, address, size, flags, value));
   return SANITIZER_PATCH_SUCCESS;
 }
 
@@ -67,25 +68,25 @@ GPUCHECK_PATCH gpucheck_global_or_heap_access(void* data, uint64_t pc, void* add
                                               const void* value) {
   if (!is_checked(data, size, flags)) return SANITIZER_PATCH_SUCCESS;
   const Access access = access_of(pc, address, size, flags, value);
-  if (watches_heap(data)) Heap(trace_of(data)).check(access);
-  check_access(trace_of(data), access);
+  if (watches_heap(data)) Heap(*static_cast<TraceData*>(data)).check(access);
+  check_access(*static_cast<TraceData*>(data), access);
   return SANITIZER_PATCH_SUCCESS;
 }
 
 GPUCHECK_PATCH gpucheck_malloc(void* data, uint64_t pc, void* block, uint64_t bytes) {
-  if (watches_heap(data)) Heap(trace_of(data)).allocated(pc, reinterpret_cast<Address>(block), bytes);
+  if (watches_heap(data)) Heap(*static_cast<TraceData*>(data)).allocated(pc, reinterpret_cast<Address>(block), bytes);
   return SANITIZER_PATCH_SUCCESS;
 }
 
 GPUCHECK_PATCH gpucheck_free(void* data, uint64_t pc, void* block) {
-  if (watches_heap(data)) Heap(trace_of(data)).freeing(pc, reinterpret_cast<Address>(block));
+  if (watches_heap(data)) Heap(*static_cast<TraceData*>(data)).freeing(pc, reinterpret_cast<Address>(block));
   return SANITIZER_PATCH_SUCCESS;
 }
 
 GPUCHECK_PATCH gpucheck_local_access(void* data, uint64_t pc, void* offset, uint32_t size, uint32_t flags,
                                      const void* value) {
   if (!is_checked(data, size, flags)) return SANITIZER_PATCH_SUCCESS;
-  TraceData& trace = trace_of(data);
+  TraceData& trace = *static_cast<TraceData*>(data);
   follow_staging(data, size, flags, value);
   check_local(trace, {pc, static_cast<uint32_t>(reinterpret_cast<Address>(offset)), size,
                       (flags & SANITIZER_MEMORY_DEVICE_FLAG_READ) != 0,
@@ -124,12 +125,12 @@ GPUCHECK_PATCH gpucheck_bulk_reduce(void* data, uint64_t pc, uint64_t destinatio
 GPUCHECK_PATCH gpucheck_tensor_load(void* data, uint64_t pc, uint64_t map, uint32_t /*shared*/, uint32_t /*barrier*/,
                                     int32_t x, int32_t y, int32_t z, int32_t u, int32_t v, uint32_t rank,
                                     uint32_t /*multicast*/, uint32_t /*mask*/, uint32_t mode) {
-  if (is_traced(data) && mode == kTiledLoad && trace_of(data).settings.reads_tensor_maps) {
+  if (is_traced(data) && mode == kTiledLoad && static_cast<TraceData*>(data)->settings.reads_tensor_maps) {
     const int32_t corner[kMaxTensorRank] = {x, y, z, u, v};
     // A kernel may have rewritten the map a moment ago, from another multiprocessor.
     TensorMap copy;
     for (uint32_t i = 0; i < sizeof copy / 4; ++i) copy.words[i] = word_at(map + 4 * i);
-    check_tensor_load(trace_of(data), pc, copy, corner, rank);
+    check_tensor_load(*static_cast<TraceData*>(data), pc, copy, corner, rank);
   }
   return SANITIZER_PATCH_SUCCESS;
 }

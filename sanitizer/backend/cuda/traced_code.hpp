@@ -16,6 +16,9 @@ class TracedCode {
   TracedCode(PatchApi& api, Journal& journal, std::span<Kernel* const> kernels)
       : api_(api), journal_(journal), kernels_(kernels.begin(), kernels.end()) {}
 
+  std::optional<PatchApi::CodeRange> range_of(const Kernel& kernel) const {
+    return api_.code_range(kernel.module, kernel.name);
+  }
   KernelPlace locate(uint64_t pc) const { return find(pc).place; }
   cubin::Uses uses_of_load(uint64_t pc) const;
 

@@ -140,9 +140,9 @@ FlagUse Tracer::flag_use_of(Kernel& kernel) const {
   return {flow.may_wait || flow.may_acquire, flow.may_signal_host};
 }
 
-// With release 13.0, it often crashes a correct kernel that reaches global memory through a generic pointer. Only 13.5
-// is known to be sound. Any kernel of the module may have to run with the patch on.
-bool Tracer::can_patch_shared_memory(const Kernel& kernel) const {
+// With release 13.0, patches of shared or local memory often crash a correct kernel that reaches global memory through
+// a generic pointer. Only 13.5 is known to be sound. Any kernel of the module may have to run with the patches on.
+bool Tracer::can_patch_other_spaces(const Kernel& kernel) const {
   const auto module = api_ != nullptr && !abilities_.knows_zero_fill ? api_->module(kernel.module) : nullptr;
   return !module || !module->memory_uses.has_generic_accesses();
 }
@@ -152,7 +152,7 @@ InsideShape Tracer::inside_of(const Kernel& kernel, const Geometry& geometry) co
   cubin::Inside code = module ? module->insides.of(kernel.name) : cubin::Inside{};
   // Release 13.0 shows no order for such an arrival. Only 13.5 is known to.
   code.is_modelled &= !code.arrives || abilities_.knows_zero_fill;
-  code.is_modelled &= !geometry.has_clusters && !kernel.needs_clusters && can_patch_shared_memory(kernel);
+  code.is_modelled &= !geometry.has_clusters && !kernel.needs_clusters && can_patch_other_spaces(kernel);
   int static_bytes = 0;
   driver().cuFuncGetAttribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel.function);
   code.end = std::max(code.end, code.begin + static_bytes);
@@ -207,8 +207,13 @@ std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* co
   patches.entries = gate && captures == 0 && request.split && wait_until_idle_();
   patches.inside &= gate && has_inside_patches_ != false;
   patches.local = patches.local && memory_use_of(*kernels[0]).stack == StackUse::indexes;
+  if (patches.local && !can_patch_other_spaces(*kernels[0])) {
+    patches.local = false;
+    engine_.reporter.note("Local memory was not checked beside generic pointers. That takes Sanitizer API 13.5.",
+                          false);
+  }
   patches.staging &=
-      std::ranges::all_of(kernels, [this](const Kernel* kernel) { return can_patch_shared_memory(*kernel); });
+      std::ranges::all_of(kernels, [this](const Kernel* kernel) { return can_patch_other_spaces(*kernel); });
   // The patches of malloc and free have been tried only with release 13.5.
   const bool can_follow_heap = abilities_.knows_zero_fill && gate && captures == 0;
   // Whoever's kernel it is, one missed malloc would spoil the table. A graph is launched alone, and is not followed.
@@ -258,7 +263,7 @@ std::shared_ptr<TraceTicket> Tracer::trace(CUstream stream, std::span<Kernel* co
   const auto watches = request.watches.first(patches.inside ? request.watches.size() : 0);
   const auto launch_all = [&](TraceBuffers::Loaded& tables) {
     if (patches.local) measure_stack_top(tables);
-    if (!(alone ? tables.launch_graph(*api_, watches, launch) : api_->launch_with(tables.data(), launch))) return false;
+    if (!api_->launch_with(tables.data(), launch)) return false;
     is_partial = split && split->finish(tables);
     if (calls_heap) heap_.ledger.count_launch(), tables.download_heap_counts(settings.heap.table);
     return true;

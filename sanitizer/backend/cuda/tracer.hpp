@@ -64,7 +64,7 @@ class Tracer {
   const cubin::MemoryUse& memory_use_of(Kernel& kernel) const;
   // Under the gate, before `kernels` run without the patches of malloc and free.
   void miss_heap_calls(std::span<Kernel* const> kernels);
-  bool can_patch_shared_memory(const Kernel& kernel) const;
+  bool can_patch_other_spaces(const Kernel& kernel) const;
   bool needs_patch(Kernel& kernel, Patches patches) const;
   LocalBounds local_bounds_of(Kernel& kernel) const;
   void measure_stack_top(TraceBuffers::Loaded& tables);

@@ -209,6 +209,7 @@ Insides::Insides(std::span<const char> image, const Flows& flows) {
   if (!Instruction::is_known(architecture)) return;
   std::vector<std::pair<std::string_view, SyncSigns>> kernels;
   SyncSigns of_functions;
+  bool has_functions = false;
   cubin.for_each_function([&](std::string_view name, const GElf_Sym& symbol) {
     of_functions.has_other_engines |= launches_grids(name);
     const std::string_view code =
@@ -216,13 +217,15 @@ Insides::Insides(std::span<const char> image, const Flows& flows) {
     if (code.empty()) return;
     if (auto loads = idle_loads_in(code); !loads.empty()) idle_loads_[kHash(name)] = std::move(loads);
     const SyncSigns signs(code, architecture);
+    has_functions |= (symbol.st_other & kIsKernel) == 0;
     (symbol.st_other & kIsKernel) != 0 ? void(kernels.emplace_back(name, signs)) : of_functions.add(signs);
   });
   const uint32_t begin = architecture >= 90 ? 1024 : 0;
   for (auto& [name, signs] : kernels) {
     if (signs.calls) signs.add(of_functions);
-    by_hash_[kHash(name)] = {!signs.has_other_engines, signs.may_signal(flows.of(name).may_wait), signs.arrives, begin,
-                             begin};
+    by_hash_[kHash(name)] = {
+        !signs.has_other_engines,    signs.may_signal(flows.of(name).may_wait), signs.arrives, begin, begin,
+        signs.calls && has_functions};
   }
   const auto owner_of = [&](const GElf_Shdr& section) {
     const std::string_view name = cubin.name_of(section);

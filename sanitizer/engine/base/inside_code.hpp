@@ -52,6 +52,7 @@ struct Inside {
   bool arrives = false;  // at a named barrier, without waiting there
   uint32_t begin = 0;    // the offsets of its static shared memory, which the dynamic follows
   uint32_t end = 0;
+  bool has_callees = false;         // whose code lies apart from its own
   std::vector<SharedArray> arrays;  // in order; only code that was built with -G lists them
 };
 

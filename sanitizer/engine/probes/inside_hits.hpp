@@ -54,6 +54,21 @@ struct Identity {
   uint32_t threads;
 };
 
+// Null if the calling thread's grid is not watched. A claim is never given back, so all of its threads get one answer.
+GPUCHECK_HOST_DEVICE InsideData* tables_of(TraceData& trace, uint64_t pc, const Identity& who) {
+  for (uint32_t i = 0; i < trace.inside_count; ++i) {
+    InsideClaim& each = trace.insides[i];
+    if (each.code_bytes == 0) return each.tables;
+    if (pc - each.code_begin >= each.code_bytes) continue;
+    if (each.tables->layout.blocks != who.blocks || each.tables->layout.threads != who.threads) continue;
+    const uint64_t grid = uint64_t{trace::grid_id()} + 1;
+    uint64_t owner = current(&each.grid);
+    if (owner == 0) owner = claim(&each.grid, grid);
+    if (owner == 0 || owner == grid) return each.tables;
+  }
+  return nullptr;
+}
+
 // One thread's view of the tables. No thread ever waits for another in them.
 class Watch {
  public:
@@ -66,9 +81,12 @@ class Watch {
       return;
     }
     is_expected = true;
-    // Faults gather in the last block, so it has a slot of its own.
+    // Faults gather in the last block and in the first, so each has a slot of its own if there is room.
     const bool is_last = who.block + 1 == who.blocks;
-    const uint32_t index = is_last || layout.slots < 2 ? 0 : 1 + static_cast<uint32_t>(who.block) % (layout.slots - 1);
+    const uint32_t index = is_last || layout.slots < 2 ? 0
+                           : who.block == 0 || layout.slots < 3
+                               ? 1
+                               : 2 + static_cast<uint32_t>(who.block - 1) % (layout.slots - 2);
     char* slot = reinterpret_cast<char*>(&data + 1) + index * layout.slot_bytes();
     auto* candidate = reinterpret_cast<InsideBlock*>(slot);
     uint64_t owner = current(&candidate->owner);

@@ -28,10 +28,13 @@ InsideLayout InsideShape::layout(bool wants_all_blocks, uint64_t room) const {
 }
 
 InsideChoice choose_watches(std::span<const InsideShape> shapes, bool wants_all, uint64_t turn) {
-  // This is all that is told of a node as it is launched, so nodes that differ only otherwise could be mixed up.
-  const auto looks = [](const InsideShape& shape) { return std::tuple(shape.kernel, shape.grid, shape.block); };
-  std::map<decltype(looks({})), std::set<uint32_t>> sizes;
-  for (const InsideShape& shape : shapes) sizes[looks(shape)].insert(shape.dynamic_bytes);
+  // This is all that a claim compares, so nodes that differ only otherwise could take each other's tables.
+  const auto looks = [](const InsideShape& shape) {
+    const InsideLayout layout = shape.layout(false, 0);
+    return std::tuple(shape.kernel, layout.blocks, layout.threads);
+  };
+  std::map<decltype(looks({})), std::set<std::tuple<InsideShape::Index, InsideShape::Index, uint32_t>>> sizes;
+  for (const InsideShape& shape : shapes) sizes[looks(shape)].emplace(shape.grid, shape.block, shape.dynamic_bytes);
 
   std::set<const void*> kernels, covered;
   std::vector<const InsideShape*> wanted;

@@ -24,6 +24,7 @@ struct InsideShape {
   Index block{};
   uint32_t dynamic_bytes = 0;
   const void* kernel = nullptr;  // tells a graph's apart
+  bool is_node = false;
 };
 
 struct InsideWatch {

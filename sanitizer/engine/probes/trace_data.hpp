@@ -184,8 +184,15 @@ struct TraceWork {
 
 struct InsideData;
 
-// Of one graph. A node's patches are given the address of the TraceData plus the number of its tables, where this one
-// stands for none.
+// Tables for the blocks of one kernel. A graph's nodes all get the same TraceData: when each was given its own, a node
+// was seen to run with another's. So the first grid of the right code and size takes them.
+struct InsideClaim {
+  InsideData* tables;
+  uint64_t code_begin;
+  uint64_t code_bytes;  // 0 if they are for whatever runs
+  uint64_t grid;        // counted from 1
+};
+
 inline constexpr uint32_t kMaxInsideWatches = 16;
 
 struct TraceData {
@@ -195,7 +202,8 @@ struct TraceData {
   uint32_t region_count;
   TraceSettings settings;
   BlockChoice choice;
-  InsideData* insides[kMaxInsideWatches + 1];  // null unless a kernel's blocks are watched
+  uint32_t inside_count;
+  InsideClaim insides[kMaxInsideWatches];
   TraceWork work;
   alignas(128) uint32_t hit_count;
   TraceEvidence evidence;
