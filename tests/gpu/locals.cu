@@ -21,6 +21,7 @@ void count_with(int shift, int blocks = 1) {
 
 // expect: out-of-bounds
 // says: past the end of its thread's local memory.*offset 256 of the kernel's 256 bytes
+// needs: Sanitizer API 13.5
 SCENARIO(bin_is_one_past_the_last) {
   const int bin = fixed ? kBins - 1 : kBins;
   count_with(bin - 1, 5000);
@@ -39,6 +40,7 @@ __global__ void look_back(float* out, const float* in, int index) {
 // expect: out-of-bounds
 // findings: 1
 // says: before the start of its thread's local memory
+// needs: Sanitizer API 13.5
 SCENARIO(history_is_read_before_its_start) {
   count_with(20);
   const Array in = ones();
@@ -61,6 +63,7 @@ __global__ void traverse(float* out, int depth) {
 // The access ends the launch.
 // expect: out-of-bounds
 // findings: 1
+// needs: Sanitizer API 13.5
 SCENARIO(callee_pushes_far_past_the_stack) {
   const Array out(kThreads);
   traverse<<<1, kThreads>>>(out, fixed ? kBins - 1 : 100000);
